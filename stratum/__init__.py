@@ -1,0 +1,1 @@
+"""Differentiable probabilistic models of STR DNA profiles."""

@@ -1,0 +1,1 @@
+"""Jitted likelihoods of single peaks: arrays in, log densities out."""

@@ -1,0 +1,143 @@
+"""A marker as the genotype sum sees it: a prior over alleles, and factors that couple them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import comb, factorial, log
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from stratum.engine.terms import NEVER_CARRIED, PLOIDY, StepKind
+
+
+class Factor(NamedTuple):
+    """What one table of log probabilities depends on.
+
+    The table has ``2 ** len(flags)`` blocks, the first flag being the highest bit. Each block runs
+    over ``table_copies(unknowns, len(alleles))``.
+    """
+
+    alleles: tuple[int, ...]
+    """Alleles whose copies in each unknown matter."""
+    flags: tuple[int, ...] = ()
+    """Alleles of which it only matters whether any unknown carries them. These cost far less."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.alleles), len(self.flags)
+
+
+@dataclass(frozen=True)
+class MarkerGraph:
+    """The unknowns' genotypes at one marker, and the factors to multiply, in order."""
+
+    factors: tuple[Factor, ...]
+    frequencies: Float[np.ndarray, " alleles"]
+    copies: tuple[int, ...]
+    """How many allele copies each unknown draws here: 0, 1 or 2."""
+    theta: float = 0.0
+    typed: Float[np.ndarray, " alleles"] | float = 0.0
+    """Copies of each allele among typed people, which theta makes more likely to be seen again."""
+
+    def __post_init__(self) -> None:
+        scored = {allele for factor in self.factors for allele in factor.alleles}
+        if scored != set(range(len(self.frequencies))):
+            raise ValueError("every allele must be among the alleles of some factor")
+
+    def log_prior(self) -> tuple[Float[np.ndarray, "alleles totals"], float]:
+        """The Balding-Nichols prior: a term for each allele by its total copies, and a constant.
+
+        Each allele's term is still to be divided by the factorial of every unknown's copies of it.
+        """
+        weights = self.frequencies * (1 - self.theta) + self.typed * self.theta
+        increments = self.theta * np.arange(PLOIDY * len(self.copies))
+        with np.errstate(divide="ignore"):
+            rising = np.cumsum(np.log(weights[:, None] + increments), axis=1)
+        orderings = sum(log(factorial(own)) for own in self.copies)
+        total = np.log(weights.sum() + increments[: sum(self.copies)]).sum()
+        return np.concatenate([np.zeros((len(weights), 1)), rising], axis=1), orderings - total
+
+
+@lru_cache(maxsize=256)
+def step_kinds(factors: tuple[Factor, ...]) -> list[StepKind]:
+    """What the state must hold around each factor when they are multiplied in this order."""
+    counted: dict[int, list[int]] = {}
+    mentioned: dict[int, list[int]] = {}
+    for step, factor in enumerate(factors):
+        for allele in factor.alleles:
+            counted.setdefault(allele, []).append(step)
+        for allele in {*factor.alleles, *factor.flags} - {NEVER_CARRIED}:
+            mentioned.setdefault(allele, []).append(step)
+
+    held: list[set[int]] = [set() for _ in range(len(factors) + 1)]
+    live: list[set[int]] = [set() for _ in range(len(factors) + 1)]
+    for spans, states in [(counted, held), (mentioned, live)]:
+        for allele, steps in spans.items():
+            for state in states[steps[0] + 1 : steps[-1] + 1]:
+                state.add(allele)
+    first_closing = min(steps[-1] for steps in counted.values())
+    last_opening = max(steps[0] for steps in counted.values())
+
+    kinds = []
+    for step, factor in enumerate(factors):
+        involved = sorted({*factor.alleles, *factor.flags, *live[step]} - {NEVER_CARRIED})
+        local = {allele: index for index, allele in enumerate(involved)}
+        local[NEVER_CARRIED] = NEVER_CARRIED
+        alleles, flags, held_before, held_after, flagged_before, flagged_after = (
+            tuple(local[allele] for allele in group)
+            for group in (
+                factor.alleles,
+                factor.flags,
+                sorted(held[step]),
+                sorted(held[step + 1]),
+                sorted(live[step] - held[step]),
+                sorted(live[step + 1] - held[step + 1]),
+            )
+        )
+        kinds.append(
+            StepKind(
+                alleles,
+                flags,
+                held_before,
+                held_after,
+                flagged_before,
+                flagged_after,
+                none_closed=step <= first_closing,
+                all_opened=step >= last_opening,
+                last=step == len(factors) - 1,
+            )
+        )
+    return kinds
+
+
+def cheapest_order(factors: Sequence[Factor], unknowns: int, beam: int = 64) -> list[int]:
+    """Order the factors of a stutter graph so that few alleles are live at once, by beam search.
+
+    >>> cheapest_order([Factor((0, 1)), Factor((2, 3)), Factor((1, 2))], unknowns=3)
+    [0, 2, 1]
+    """
+    scopes = [sum(1 << allele for allele in factor.alleles) for factor in factors]
+    # Each candidate maps the factors that are done to its cost, their order and the live alleles.
+    candidates: dict[frozenset[int], tuple[int, list[int], int]] = {frozenset(): (0, [], 0)}
+    for _ in factors:
+        extended: dict[frozenset[int], tuple[int, list[int], int]] = {}
+        for done, (cost, order, live) in candidates.items():
+            pending = [index for index in range(len(factors)) if index not in done]
+            needed_once = needed_twice = 0
+            for index in pending:
+                needed_twice |= needed_once & scopes[index]
+                needed_once |= scopes[index]
+            for index in pending:
+                window = live | scopes[index]
+                candidate = (
+                    cost + comb(window.bit_count() + 3, 2) ** unknowns,
+                    [*order, index],
+                    window & (needed_twice | ~scopes[index]),
+                )
+                key = done | {index}
+                extended[key] = min(extended.get(key, candidate), candidate)
+        ranked = sorted(extended.items(), key=lambda item: (item[1][2].bit_count(), item[1]))
+        candidates = dict(ranked[:beam])
+    return min(candidates.values())[1]

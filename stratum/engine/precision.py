@@ -1,0 +1,31 @@
+"""Double precision and the compile cache, without touching JAX's settings on import."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import jax
+from platformdirs import user_cache_path
+
+
+def double_precision() -> AbstractContextManager[None]:
+    """Compute in 64 bits within this block, in this thread."""
+    return jax.enable_x64(True)
+
+
+def require_double_precision() -> None:
+    """Refuse to run in 32 bits, where the genotype sum would underflow unnoticed."""
+    if not jax.enable_x64.value:
+        raise RuntimeError(
+            "stratum's likelihoods need double precision: call them, and any jax.grad of them, "
+            "inside `with jax.enable_x64():`"
+        )
+
+
+def enable_compile_cache(directory: str | Path | None = None) -> None:
+    """Keep compiled programs on disk, so that the next process starts warm.
+
+    The cache holds programs only. Profiles are arguments to them and are never stored.
+    """
+    directory = directory or jax.config.values["jax_compilation_cache_dir"]
+    jax.config.update("jax_compilation_cache_dir", str(directory or user_cache_path("stratum")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,0 +1,161 @@
+"""The terms of one step of the genotype sum, as index tables.
+
+A step multiplies one factor into a message. Each of its terms reads
+``after[target] += before[source] * table[entry]``. The unknowns move independently, so the terms
+of all of them are the Kronecker product of the few terms of each.
+"""
+
+from functools import cache, lru_cache
+from itertools import product
+from math import comb, prod
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+PLOIDY = 2
+NEVER_CARRIED = -1
+"""Stands in a factor's flags for a neighbour that nobody can carry."""
+
+EMPTY_STATE = 0
+"""Holds probability zero at all times. Padding terms read from it."""
+END_STATE = 1
+"""The only state before a marker's first step, and after its last."""
+
+ROW_LENGTH = 4
+"""Terms with one target are added in rows of this length, so that few are scattered."""
+
+
+class StepKind(NamedTuple):
+    """What decides a step's terms. Alleles are numbered within the step, so kinds recur."""
+
+    alleles: tuple[int, ...]
+    flags: tuple[int, ...]
+    held_before: tuple[int, ...]
+    """Alleles whose copies in each unknown are part of the state."""
+    held_after: tuple[int, ...]
+    flagged_before: tuple[int, ...]
+    """Alleles of which the state keeps only whether any unknown carries them."""
+    flagged_after: tuple[int, ...]
+    none_closed: bool
+    """No allele has been summed out yet."""
+    all_opened: bool
+    """No allele is still to come, so every copy must have been placed."""
+    last: bool
+
+    @property
+    def window(self) -> list[int]:
+        return sorted({*self.held_before, *self.alleles})
+
+
+class Terms(NamedTuple):
+    """Rows of terms, in chunks of equal size. The terms of a row share their target."""
+
+    sources: Int[np.ndarray, "chunks row_length rows"]
+    entries: Int[np.ndarray, "chunks row_length rows"]
+    targets: Int[np.ndarray, "chunks rows"]
+
+
+@cache
+def _patterns(places: int, copies: int) -> dict[tuple[int, ...], int]:
+    """Number the ways to put at most `copies` copies on `places` alleles."""
+    if places == 0:
+        return {(): 0}
+    ways = [(n, *rest) for n in range(copies + 1) for rest in _patterns(places - 1, copies - n)]
+    return {way: index for index, way in enumerate(ways)}
+
+
+@cache
+def table_copies(unknowns: int, alleles: int) -> Int[np.ndarray, "entries unknowns alleles"]:
+    """The copies that each entry of a factor's table stands for.
+
+    >>> table_copies(unknowns=1, alleles=2)[:, 0].tolist()
+    [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [2, 0]]
+    """
+    ways = list(product(_patterns(alleles, PLOIDY), repeat=unknowns))
+    return np.array(ways, dtype=int).reshape(len(ways), unknowns, alleles)
+
+
+def state_count(held: int, flagged: int, copies: tuple[int, ...]) -> int:
+    """The length of a message, its empty state included."""
+    return 1 + 2**flagged * prod(comb(held + 1 + own, own) for own in copies)
+
+
+def term_count(kind: StepKind, copies: tuple[int, ...]) -> int:
+    """An upper bound on the terms of a step, found without listing them."""
+    unheld = {*kind.flagged_before, *kind.flags} - {*kind.window, NEVER_CARRIED}
+    return state_count(len(kind.window), len(unheld), copies) - 1
+
+
+def chunk_rows(unknowns: int) -> int:
+    """Long chunks spread the cost of the loop, and short ones waste little on small steps."""
+    return {0: 8, 1: 8, 2: 16, 3: 64}.get(unknowns, 128)
+
+
+@lru_cache(maxsize=1024)
+def step_terms(kind: StepKind, copies: tuple[int, ...]) -> Terms:
+    """List the terms of a step for unknowns who each draw this many copies."""
+    indices = np.zeros((1, 3), dtype=np.int32)
+    carried = np.zeros(1, dtype=np.int32)
+    sizes = np.ones(3, dtype=np.int32)
+    for own in copies:
+        own_indices, own_carried, own_sizes = _terms_of_one(kind, own)
+        indices = (indices[:, None] * own_sizes + own_indices).reshape(-1, 3)
+        carried = (carried[:, None] | own_carried).ravel()
+        sizes *= own_sizes
+
+    # A flag outside the window takes both values. Inside, it must agree with the copies.
+    for allele in {*kind.flagged_before, *kind.flags} - {*kind.window, NEVER_CARRIED}:
+        indices = np.concatenate([indices, indices])
+        carried = np.concatenate([carried, carried | (1 << allele)])
+    for column, flags in enumerate([kind.flagged_before, kind.flags, kind.flagged_after]):
+        for place, allele in enumerate(reversed(flags)):
+            if allele != NEVER_CARRIED:
+                indices[:, column] += (sizes[column] << place) * ((carried >> allele) & 1)
+
+    if kind.last:
+        indices[:, 2] = 0
+    sources, entries, targets = indices.T
+    return _in_rows(sources + END_STATE, entries, targets + END_STATE, chunk_rows(len(copies)))
+
+
+def _terms_of_one(kind: StepKind, copies: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One unknown's (source, entry, target), the alleles carried in each, and the three ranges."""
+    before = _patterns(len(kind.held_before) + 1, copies)
+    table = _patterns(len(kind.alleles), PLOIDY)
+    after = _patterns(len(kind.held_after) + 1, copies)
+    indices, carried = [], []
+    for closed, *counts in _patterns(len(kind.window) + 1, copies):
+        placed = closed + sum(counts)
+        if (kind.none_closed and closed) or (kind.all_opened and placed < copies):
+            continue
+        on = dict(zip(kind.window, counts, strict=True))
+        kept = [on[allele] for allele in kind.held_after]
+        indices.append(
+            (
+                before[closed, *(on[allele] for allele in kind.held_before)],
+                table[tuple(on[allele] for allele in kind.alleles)],
+                after[placed - sum(kept), *kept],
+            )
+        )
+        carried.append(sum(1 << allele for allele in on if on[allele]))
+    sizes = [len(before), len(table), len(after)]
+    return np.array(indices, np.int32), np.array(carried, np.int32), np.array(sizes, np.int32)
+
+
+def _in_rows(sources: np.ndarray, entries: np.ndarray, targets: np.ndarray, rows: int) -> Terms:
+    order = np.argsort(targets, kind="stable")
+    distinct, first, counts = np.unique(targets[order], return_index=True, return_counts=True)
+    row_counts = -(-counts // ROW_LENGTH)
+    first_slot = (np.cumsum(row_counts) - row_counts) * ROW_LENGTH
+    slots = np.arange(len(order)) + np.repeat(first_slot - first, counts)
+    chunks = -(-row_counts.sum() // rows)
+
+    def laid_out(values: np.ndarray) -> np.ndarray:
+        padded = np.full(chunks * rows * ROW_LENGTH, EMPTY_STATE, dtype=np.int32)
+        padded[slots] = values[order]
+        return padded.reshape(chunks, rows, ROW_LENGTH).swapaxes(1, 2).copy()
+
+    row_targets = np.full(chunks * rows, EMPTY_STATE, dtype=np.int32)
+    row_targets[: row_counts.sum()] = np.repeat(distinct, row_counts)
+    return Terms(laid_out(sources), laid_out(entries), row_targets.reshape(chunks, rows))

@@ -1,0 +1,1 @@
+"""Alleles, markers, kits, frequencies and propositions. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Users' files to pandas tables and back."""
