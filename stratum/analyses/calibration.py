@@ -1,0 +1,134 @@
+"""Calibrate a signal model from single-source profiles, and keep the result."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from stratum.analyses.display import Displayed
+from stratum.engine.precision import double_precision
+from stratum.errors import InputError
+from stratum.genetics.kit import Threshold
+from stratum.io.calibrations import read_document, write_document
+from stratum.io.genotypes import Genotypes, assign_donors, read_genotypes
+from stratum.io.profiles import Profiles, read_profiles
+from stratum.io.tables import Source
+from stratum.models.capillary.protocol import LabProtocol
+from stratum.models.capillary.training import refuse_wrong_donors
+from stratum.models.gaussian.model import GaussianModel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CalibratedModel = GaussianModel
+MODELS: dict[str, type[CalibratedModel]] = {"gaussian": GaussianModel}
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(Displayed):
+    """A fitted signal model, and what it was fitted to. It holds no genotype or sample name."""
+
+    model: CalibratedModel
+    provenance: dict[str, Any]
+    skipped: tuple[str, ...] = ()
+    """Samples that had no donor. They are not stored."""
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        return self.model.parameters
+
+    @property
+    def kit(self) -> pd.DataFrame:
+        """Each marker's dye, repeat length, sizes and threshold."""
+        protocol = self.model.protocol
+        table = pd.DataFrame(protocol.kit.values(), pd.Index(list(protocol.kit), name="marker"))
+        return table.assign(threshold=pd.Series(protocol.thresholds))
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        counts = "{profiles} profiles of {donors} donors".format(**self.provenance)
+        return f"Calibration of the {self.model.name} model on {counts}", self.kit.round(2)
+
+    def plot(self) -> "Figure":
+        """The fitted curves, a line for each marker."""
+        from stratum.plots import plot_curves
+
+        with double_precision():
+            return plot_curves(self.model.curves(), self.kit["dye"])
+
+    def save(self, path: str | Path) -> None:
+        content = {"model": self.model.name, "provenance": self.provenance}
+        write_document(content | self.model.protocol.to_json() | self.model.to_json(), path)
+
+
+CalibrationSource = Calibration | str | Path
+
+
+def read_calibration(source: CalibrationSource) -> Calibration:
+    """Open a calibration that `Calibration.save` or `stratum calibrate` wrote."""
+    if isinstance(source, Calibration):
+        return source
+    stored = read_document(source)
+    try:
+        model = _model_class(stored["model"]).from_json(stored, LabProtocol.from_json(stored))
+        return Calibration(model, stored["provenance"])
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{source} is a damaged calibration: {error!r}") from None
+
+
+def calibrate(
+    profiles: Profiles,
+    genotypes: Genotypes,
+    donors: Source | None = None,
+    *,
+    model: str = "gaussian",
+    threshold: Threshold = None,
+    donor_pattern: str | None = None,
+    **options: Any,
+) -> Calibration:
+    """Fit a signal model to single-source profiles of typed donors.
+
+    Args:
+        profiles: GeneMapper exports with dyes and sizes, as paths or DataFrames.
+        genotypes: The donors' genotypes.
+        donors: A table with the columns `sample` and `donor`. Samples it leaves out are skipped.
+        model: The name of the signal model.
+        threshold: The analytical threshold in RFU, or a mapping from markers, dyes and `default`
+            to thresholds. Unless given, it is where each dye of the export was cut.
+        donor_pattern: In place of `donors`, a regular expression whose group finds the donor in a
+            sample's name. With neither, a sample has its donor's name.
+        **options: The model's own, such as `filters` for `gaussian`.
+
+    Raises:
+        InputError: A file or setting cannot be used.
+        FitError: The fit did not converge.
+    """
+    model_class = _model_class(model)
+    peaks, people = read_profiles(profiles), read_genotypes(genotypes)
+    samples = list(peaks["sample"].unique())
+    donor_of = assign_donors(samples, people, donors, donor_pattern)
+    peaks = peaks[peaks["sample"].isin(list(donor_of))]
+    by_sample = {sample: people[donor] for sample, donor in donor_of.items()}
+    refuse_wrong_donors(peaks, by_sample)
+    with double_precision():
+        fitted = model_class.calibrate(
+            peaks, by_sample, LabProtocol.learn(peaks, threshold), **options
+        )
+
+    digest = hashlib.sha256(pd.util.hash_pandas_object(peaks.drop(columns="file"), False).to_numpy())
+    digest.update(repr([sorted(genotype.items()) for genotype in by_sample.values()]).encode())
+    provenance = {
+        "stratum": version("stratum-dna"),
+        "profiles": len(donor_of),
+        "donors": len(set(donor_of.values())),
+        "data_sha256": digest.hexdigest(),
+    }
+    return Calibration(fitted, provenance, tuple(s for s in samples if s not in donor_of))
+
+
+def _model_class(name: str) -> type[CalibratedModel]:
+    if name.casefold() not in MODELS:
+        raise InputError(f"there is no model {name!r}; choose from {', '.join(MODELS)}")
+    return MODELS[name.casefold()]

@@ -1,0 +1,31 @@
+"""Allele frequencies, with a floor for alleles that the table has rarely or never seen."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from stratum.errors import InputError
+
+DEFAULT_MIN_FREQUENCY = 0.001
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """Proportions by marker and allele, which sum to 1 at each marker."""
+
+    markers: Mapping[str, Mapping[str, float]]
+    minimum: float = DEFAULT_MIN_FREQUENCY
+
+    def __post_init__(self) -> None:
+        if not 0 < self.minimum <= 0.1:
+            raise InputError(f"the minimum frequency must be in (0, 0.1], not {self.minimum}")
+
+    def covering(self, marker: str, seen: Iterable[str]) -> dict[str, float]:
+        """A marker's frequencies, with alleles that were seen raised to the floor, renormalised.
+
+        >>> Frequencies({"TH01": {"6": 0.5, "7": 0.5}}, minimum=0.1).covering("TH01", ["9.3"])["9.3"]
+        0.0909...
+        """
+        table = dict(self.markers[marker])
+        table.update({allele: max(table.get(allele, 0.0), self.minimum) for allele in seen})
+        total = sum(table.values())
+        return {allele: frequency / total for allele, frequency in table.items()}

@@ -1,0 +1,50 @@
+"""People's genotypes, and the propositions that put them in a sample."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from stratum.errors import InputError
+
+Genotype = Mapping[str, tuple[str, ...]]
+"""One person's alleles by marker. A marker at which they are untyped is left out."""
+
+MAX_CONTRIBUTORS = 8
+
+
+@dataclass(frozen=True)
+class Proposition:
+    """Who is in a sample: known people, who come first in every list, and unrelated unknowns."""
+
+    contributors: int
+    known: Mapping[str, Genotype] = field(default_factory=dict)
+    theta: float = 0.01
+
+    def __post_init__(self) -> None:
+        if not max(1, len(self.known)) <= self.contributors <= MAX_CONTRIBUTORS:
+            raise InputError(
+                f"the number of contributors must be from {max(1, len(self.known))} "
+                f"to {MAX_CONTRIBUTORS}, not {self.contributors}"
+            )
+        if not 0 <= self.theta < 1:
+            raise InputError(f"theta must be at least 0 and below 1, not {self.theta}")
+        for person, genotype in self.known.items():
+            for marker, alleles in genotype.items():
+                if len(alleles) > 2:
+                    raise InputError(
+                        f"{person!r} has {len(alleles)} alleles at {marker}, and a contributor can "
+                        "have two; leave that marker empty to treat them as untyped there"
+                    )
+
+    @property
+    def unknowns(self) -> int:
+        return self.contributors - len(self.known)
+
+
+def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
+    """Find each name among those available: as it stands, or else its one match in another case."""
+    exact = set(available)
+    folded: dict[str, list[str]] = {}
+    for name in exact:
+        folded.setdefault(name.casefold(), []).append(name)
+    matches = {name: [name] if name in exact else folded.get(name.casefold(), []) for name in wanted}
+    return {name: found[0] for name, found in matches.items() if len(found) == 1}

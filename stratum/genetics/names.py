@@ -1,0 +1,86 @@
+"""One spelling for each marker and allele."""
+
+import re
+from functools import cache
+
+AMELOGENIN = "AMEL"
+OFF_LADDER = "OL"
+
+_Y_MARKER = re.compile(r"DY[SF]\d|YGATA|YINDEL")
+_REPEATS = re.compile(r"(\d{1,3})(?:[.,]([0-5])0*|[.,]0+)?")
+_UNCALLED = re.compile(r"OL|OMR|OB|OFF[ -]?LADDER|\?|[<>]\s*\d+([.,]\d)?")
+
+
+@cache
+def marker_name(text: str) -> str:
+    """The name under which stratum knows a marker.
+
+    >>> [marker_name(name) for name in ("Penta D", "vWA", "AM", "Amelogenin")]
+    ['PENTAD', 'VWA', 'AMEL', 'AMEL']
+    """
+    name = re.sub(r"[\s_.-]", "", text).upper()
+    return AMELOGENIN if name in ("AM", "AMELO", "AMELOGENIN") else name
+
+
+def is_y_marker(marker: str) -> bool:
+    return bool(_Y_MARKER.match(marker))
+
+
+@cache
+def allele_name(text: str) -> str | None:
+    """The name under which stratum knows an allele, or None if the text is not one.
+
+    >>> [allele_name(name) for name in ("10.0", "9,3", "x", ">20", "09-Mar")]
+    ['10', '9.3', 'X', 'OL', None]
+    """
+    name = text.strip().upper()
+    if name in ("X", "Y"):
+        return name
+    if _UNCALLED.fullmatch(name):
+        return OFF_LADDER
+    if match := _REPEATS.fullmatch(name):
+        return from_repeats(int(match[1]), int(match[2] or 0))
+    return None
+
+
+@cache
+def to_repeats(allele: str) -> tuple[int, int]:
+    """An allele's whole repeats and extra bases. X and Y count as 0 and 1.
+
+    >>> to_repeats("31.2")
+    (31, 2)
+    """
+    if allele in ("X", "Y"):
+        return int(allele == "Y"), 0
+    repeats, _, extra = allele.partition(".")
+    return int(repeats), int(extra or 0)
+
+
+def from_repeats(repeats: int, extra: int) -> str:
+    return f"{repeats}.{extra}" if extra else str(repeats)
+
+
+@cache
+def shifted(allele: str, repeats: int) -> str | None:
+    """The allele that many whole repeats longer, or None where stutter cannot reach.
+
+    >>> shifted("9.3", -1), shifted("X", 1)
+    ('8.3', None)
+    """
+    whole, extra = to_repeats(allele)
+    if allele in ("X", "Y") or whole + repeats < 0:
+        return None
+    return from_repeats(whole + repeats, extra)
+
+
+def stutter_order(allele: str) -> tuple[int, int]:
+    """A sort key that runs down each ladder of whole repeats, so that parents come first."""
+    whole, extra = to_repeats(allele)
+    return extra, -whole
+
+
+@cache
+def dye_name(text: str) -> str:
+    """GeneMapper's letter for a dye colour. Other names stay as they are, in upper case."""
+    name = text.strip().upper()
+    return name[0] if name in ("BLUE", "GREEN", "YELLOW", "RED", "PURPLE", "ORANGE") else name

@@ -1,0 +1,57 @@
+"""Results are written whole or not at all, never over an input, and with names kept as text."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from stratum.errors import InputError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
+    """Fail before the work is done if its result could not, or should not, be written here."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"cannot write {path}: {folder} is not a folder that can be written to")
+    files = (Path(source) for source in inputs if isinstance(source, str | Path))
+    if path.exists() and any(file.exists() and file.samefile(path) for file in files):
+        raise InputError(f"{path} is also an input; write the result somewhere else")
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` once it has been written in full."""
+    check_destination(path)
+    path = Path(path).resolve()
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        yield path
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        # A result that its owner has made private stays so.
+        scratch.touch(mode=path.stat().st_mode if path.exists() else 0o666)
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    guarded = table.rename(columns=_as_text).apply(
+        lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_as_text)
+    )
+    with replacing(path) as scratch:
+        guarded.to_csv(scratch, index=False, lineterminator="\n")
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

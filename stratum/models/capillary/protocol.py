@@ -1,0 +1,146 @@
+"""The kit and thresholds that a calibration belongs to, and the check that a sample shares them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stratum.errors import InputError
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.kit import (
+    Kit,
+    Marker,
+    Threshold,
+    called,
+    learn_kit,
+    located,
+    thresholds_by_marker,
+)
+from stratum.genetics.names import AMELOGENIN, is_y_marker
+
+EMPTY_PROFILE = "empty profile"
+
+_UNCUT_BELOW = 6
+"""A dye with a peak lower than this was exported without a threshold."""
+_SIZE_TOLERANCE = 6.0
+"""Sizes differ by a few bp between instruments, and mostly by far more between kits."""
+
+
+@dataclass(frozen=True)
+class LabProtocol:
+    kit: Kit
+    thresholds: Mapping[str, float]
+    lowest_peak: float
+    """Nine in ten calibration profiles have a peak this low or lower."""
+
+    @classmethod
+    def learn(cls, peaks: pd.DataFrame, threshold: Threshold) -> "LabProtocol":
+        """Unless told otherwise, take each dye to have been cut at its lowest peak."""
+        kit = learn_kit(peaks)
+        peaks = located(peaks, kit)
+        lowest = peaks.groupby("dye")["height"].min()
+        cuts = {name: lowest[marker.dye] for name, marker in kit.items()}
+        cuts = {name: cut if cut >= _UNCUT_BELOW else 1 for name, cut in cuts.items()}
+        protocol = cls(kit, thresholds_by_marker(threshold, kit, cuts), 0.0)
+        lowest = protocol.above_threshold(peaks).groupby("sample")["height"].min()
+        if lowest.empty:
+            raise InputError("no calibration profile has a peak above the threshold")
+        return replace(protocol, lowest_peak=float(lowest.quantile(0.9)))
+
+    def with_threshold(self, threshold: Threshold) -> "LabProtocol":
+        thresholds = thresholds_by_marker(threshold, self.kit, self.thresholds)
+        for marker, value in thresholds.items():
+            if value < self.thresholds[marker]:
+                raise InputError(
+                    f"the calibration knows nothing below {self.thresholds[marker]:g} RFU at "
+                    f"{marker}, so the threshold there cannot be {value:g}"
+                )
+        return replace(self, thresholds=thresholds)
+
+    def above_threshold(self, peaks: pd.DataFrame) -> pd.DataFrame:
+        return peaks[peaks["height"] >= peaks["marker"].map(self.thresholds).astype(float)]
+
+    def admit(self, sample: pd.DataFrame) -> pd.DataFrame:
+        """One sample's located peaks above the threshold, if it was run and exported this way."""
+        peaks = located(sample, self.kit)
+        self._refuse_other_kit(sample, called(peaks))
+        kept = self.above_threshold(peaks)
+        if called(kept).empty:
+            raise InputError(EMPTY_PROFILE)
+        self._refuse_higher_cut(peaks)
+        return kept
+
+    def scored_markers(
+        self, sample: pd.DataFrame, calibrated: list[str], frequencies: Frequencies
+    ) -> tuple[list[str], list[tuple[str, str]]]:
+        """The markers that can be scored, and a note on each that is not or that has no row."""
+        listed = list(sample["marker"].unique())
+        scored = [m for m in calibrated if m in frequencies.markers or m == AMELOGENIN]
+        if set(scored) <= {AMELOGENIN}:
+            raise InputError("the frequency table has none of the calibration's markers")
+        notes = [(marker, "no row: taken as dropped out") for marker in scored if marker not in listed]
+        for marker in dict.fromkeys([*listed, *calibrated]):
+            if is_y_marker(marker):
+                notes.append((marker, "unused: a Y marker"))
+            elif marker not in scored:
+                lacking = "frequencies" if marker in calibrated else "calibration"
+                notes.append((marker, f"unused: no {lacking}"))
+        self._refuse_other_names(called(sample), scored, frequencies)
+        return scored, notes
+
+    def _refuse_other_kit(self, sample: pd.DataFrame, peaks: pd.DataFrame) -> None:
+        seen = called(sample)
+        foreign = [m for m in seen["marker"].unique() if m not in self.kit and not is_y_marker(m)]
+        moved = peaks["marker"][abs(peaks["size"] - peaks["nominal"]) > _SIZE_TOLERANCE]
+        share_moved = moved.value_counts() / peaks["marker"].value_counts()
+        odd = list(share_moved.index[share_moved > 0.5])
+        # A few quality sensors are no sign of another kit.
+        odd += foreign if len(foreign) > 2 or peaks.empty else []
+        if seen["size"].isna().all() and len(peaks):
+            # Markers fade out one after another. They do not go missing beside strong ones.
+            absent = [m for m in self.kit if m not in set(sample["marker"]) and not is_y_marker(m)]
+            weakest = peaks.groupby("marker")["height"].max().min()
+            odd += absent if weakest > 4 * max(25, *self.thresholds.values()) else []
+        if len(odd) > 2 or (odd and peaks.empty):
+            raise InputError(f"not the calibration's kit: it differs at {', '.join(odd[:4])}")
+
+    def _refuse_higher_cut(self, peaks: pd.DataFrame) -> None:
+        expected = np.maximum(peaks["marker"].map(self.thresholds).astype(float), self.lowest_peak)
+        excess = (peaks["height"] / expected).to_numpy()
+        if excess.min() < 1.25:
+            return
+        # Baseline noise is in every uncut profile. Above it, heights spread about evenly in the log.
+        noise_missing = expected.max() < 2 * _UNCUT_BELOW and excess.min() > 3
+        chance = (1 - np.log(excess.min()) / np.log(excess.max())) ** (len(excess) - 1)
+        if noise_missing or chance < 1e-4:
+            raise InputError(
+                f"no peak is below {peaks['height'].min():g} RFU, so the profile seems cut at a "
+                "higher threshold than the calibration; give the threshold of the export"
+            )
+
+    @staticmethod
+    def _refuse_other_names(peaks: pd.DataFrame, markers: list[str], table: Frequencies) -> None:
+        tall = peaks[peaks["height"] > 0.5 * peaks.groupby("marker")["height"].transform("max")]
+        tall = tall[tall["height"] > 100]
+        known: dict[str, list[bool]] = {}
+        for marker, allele in zip(tall["marker"], tall["allele"], strict=True):
+            if marker in markers and marker != AMELOGENIN:
+                known.setdefault(marker, []).append(allele in table.markers[marker])
+        strange = [marker for marker, found in known.items() if np.mean(found) < 0.5]
+        if len(strange) > 2:
+            raise InputError(f"the frequency table lacks the tall alleles of {', '.join(strange)}")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kit": {name: marker._asdict() for name, marker in self.kit.items()},
+            "thresholds": dict(self.thresholds),
+            "lowest_peak": self.lowest_peak,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "LabProtocol":
+        kit = {name: Marker(**fields) for name, fields in stored["kit"].items()}
+        thresholds = {name: float(stored["thresholds"][name]) for name in kit}
+        return cls(kit, thresholds, float(stored["lowest_peak"]))
