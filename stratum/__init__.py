@@ -1,1 +1,51 @@
-"""Differentiable probabilistic models of STR DNA profiles."""
+"""Differentiable probabilistic models of STR DNA profiles.
+
+Each command has its twin here: `calibrate`, `noc`, `score`, `simulate` and `demo`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stratum.analyses.calibration import Calibration, calibrate, read_calibration
+    from stratum.analyses.demonstration import demo
+    from stratum.analyses.noc import ContributorCounts, noc
+    from stratum.analyses.scoring import Score, maximum_allele_count, score
+    from stratum.analyses.simulation import Simulation, simulate
+    from stratum.engine.precision import enable_compile_cache
+    from stratum.errors import FitError, InputError
+    from stratum.genetics.genotypes import Proposition
+    from stratum.io.frequencies import read_frequencies
+    from stratum.io.genotypes import read_genotypes
+    from stratum.io.profiles import read_profiles
+    from stratum.models.base import MixtureParameters
+    from stratum.models.gaussian.filters import Filters
+
+# Names are imported on first use, so that `stratum --help` does not wait for JAX.
+_MODULES = {
+    "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
+    "analyses.demonstration": ["demo"],
+    "analyses.noc": ["ContributorCounts", "noc"],
+    "analyses.scoring": ["Score", "maximum_allele_count", "score"],
+    "analyses.simulation": ["Simulation", "simulate"],
+    "engine.precision": ["enable_compile_cache"],
+    "errors": ["FitError", "InputError"],
+    "genetics.genotypes": ["Proposition"],
+    "io.frequencies": ["read_frequencies"],
+    "io.genotypes": ["read_genotypes"],
+    "io.profiles": ["read_profiles"],
+    "models.base": ["MixtureParameters"],
+    "models.gaussian.filters": ["Filters"],
+}
+__all__ = [name for names in _MODULES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"stratum.{module}"), name)
+    raise AttributeError(f"module 'stratum' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from enumeration import enumerate_sum
 
-from stratum.engine.genotype_sum import genotype_sum
+from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.graph import Factor, MarkerGraph, cheapest_order, step_kinds
-from stratum.engine.plan import plan_pages
+from stratum.engine.plan import plan_sum
 from stratum.engine.terms import NEVER_CARRIED, table_copies
 from stratum.errors import InputError
 
@@ -47,7 +47,7 @@ class Case:
                     for f in factors
                 ]
             )
-        self.pages = plan_pages(self.markers, dict.fromkeys(self.shapes, 12))
+        self.plan = plan_sum(self.markers, dict.fromkeys(self.shapes, 32))
         self.amounts = rng.random((unknowns + 1, DRAWS))
 
     def _flags(self, alleles, flags):
@@ -75,14 +75,11 @@ class Case:
                 copies = table_copies(self.unknowns, len(factor.alleles))
                 table = self._log_factor(signal, copies, amounts, sharpness)
                 tables[factor.shape].append(table.reshape(-1, DRAWS))
-        by_marker = {}
-        for page in self.pages:
-            asked = tuple(
-                jnp.stack(tables[shape])[rows] if tables[shape] else jnp.zeros((*prior.shape, 1))
-                for shape, rows, prior in zip(tables, page.rows, page.plan.log_priors, strict=True)
-            )
-            by_marker.update(zip(page.markers, genotype_sum(page.plan, asked), strict=False))
-        return jnp.stack([by_marker[index] for index in range(len(self.markers))])
+        for (alleles, flags), own in tables.items():
+            spare = jnp.zeros((2**flags * len(table_copies(self.unknowns, alleles)), DRAWS))
+            own += [spare] * (32 - len(own))
+        stored = tuple(stored_tables(jnp.stack(own)) for own in tables.values())
+        return genotype_sum(self.plan, stored)[: len(self.markers)]
 
     def plain(self, amounts, sharpness=1.0):
         def marker_sum(marker, signals):
@@ -166,23 +163,27 @@ def chain(alleles, copies, **options):
 
 @pytest.mark.parametrize(("alleles", "unknowns"), [(1, 2), (12, 6), (2000, 2)])
 def test_the_prior_sums_to_one(alleles, unknowns):
-    (page,) = plan_pages([chain(alleles, (2,) * unknowns, theta=0.03)], {(1, 0): 16})
-    flat = jnp.zeros((len(page.rows[0]), 3**unknowns, 1))
-    assert genotype_sum(page.plan, (flat,))[0, 0] == pytest.approx(0, abs=1e-10)
+    plan = plan_sum([chain(alleles, (2,) * unknowns, theta=0.03)], {(1, 0): 16})
+    flat = jnp.zeros((len(plan.factors[0].owners), 3**unknowns, 1))
+    assert genotype_sum(plan, (stored_tables(flat),))[0, 0] == pytest.approx(0, abs=1e-10)
 
 
 def test_the_only_path_that_can_finish_looks_hopeless_at_first():
-    (page,) = plan_pages([chain(3, (2,))], {(1, 0): 3})
+    plan = plan_sum([chain(3, (2,))], {(1, 0): 3})
     tables = jnp.array([[-5e3, 0, 0], [0, 0, 0], [-jnp.inf, -jnp.inf, 0]])[:, :, None]
-    value, posterior = jax.value_and_grad(lambda t: genotype_sum(page.plan, (t,))[0, 0])(tables)
+    value, posterior = jax.value_and_grad(lambda t: genotype_sum(plan, (stored_tables(t),))[0, 0])(
+        tables
+    )
     assert value == pytest.approx(-5e3 + np.log(1 / 9), abs=1e-9)
     np.testing.assert_allclose(posterior[:, :, 0], [[1, 0, 0], [1, 0, 0], [0, 0, 1]], atol=1e-12)
 
 
 def test_an_impossible_marker_is_minus_infinity_with_a_finite_gradient():
-    (page,) = plan_pages([chain(3, (2,))], {(1, 0): 3})
+    plan = plan_sum([chain(3, (2,))], {(1, 0): 3})
     tables = jnp.tile(jnp.array([-jnp.inf, 0, 0])[None, :, None], (3, 1, 1))
-    value, gradient = jax.value_and_grad(lambda t: genotype_sum(page.plan, (t,))[0, 0])(tables)
+    value, gradient = jax.value_and_grad(lambda t: genotype_sum(plan, (stored_tables(t),))[0, 0])(
+        tables
+    )
     assert value == -np.inf
     assert np.isfinite(gradient).all()
 
@@ -198,10 +199,10 @@ def test_ordering_finds_the_narrow_path_through_a_shuffled_chain():
 def test_a_sum_too_large_for_memory_is_refused():
     wide = replace(chain(8, (2,) * 6), factors=(Factor(tuple(range(8))),))
     with pytest.raises(InputError, match="6 unknowns with 8 alleles"):
-        plan_pages([wide], {(8, 0): 1})
+        plan_sum([wide], {(8, 0): 1})
 
 
 def test_single_precision_is_refused():
-    (page,) = plan_pages([chain(2, (2,))], {(1, 0): 2})
+    plan = plan_sum([chain(2, (2,))], {(1, 0): 2})
     with jax.enable_x64(False), pytest.raises(RuntimeError, match="double precision"):
-        genotype_sum(page.plan, (jnp.zeros((2, 3, 1)),))
+        genotype_sum(plan, (stored_tables(jnp.zeros((2, 3, 1))),))

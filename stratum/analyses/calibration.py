@@ -117,7 +117,9 @@ def calibrate(
             peaks, by_sample, LabProtocol.learn(peaks, threshold), **options
         )
 
-    digest = hashlib.sha256(pd.util.hash_pandas_object(peaks.drop(columns="file"), False).to_numpy())
+    digest = hashlib.sha256(
+        pd.util.hash_pandas_object(peaks.drop(columns="file"), False).to_numpy()
+    )
     digest.update(repr([sorted(genotype.items()) for genotype in by_sample.values()]).encode())
     provenance = {
         "stratum": version("stratum-dna"),

@@ -1,116 +1,180 @@
 """The exact sum over the genotypes of unknown people, one factor at a time.
 
 Every table is scaled to a largest entry of 1, and the recursion runs on plain numbers. A term
-that underflows can then add no more than about 1e-300 to the scaled sum, so a sum above 1e-250 is
+that underflows can then add no more than about 1e-280 to the scaled sum, so a sum above 1e-250 is
 right to rounding. A marker whose sum is smaller is done again in log space.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jax.tree_util import Partial
+from jaxtyping import Array, Float
 
 from stratum.engine.plan import Plan
 from stratum.engine.precision import require_double_precision
-from stratum.engine.recursion import LINEAR, LOG, add_posterior, finite_or_zero, forward
+from stratum.engine.recursion import (
+    LINEAR,
+    LOG,
+    Message,
+    Space,
+    Step,
+    Tables,
+    at_end_state,
+    finite_or_zero,
+    retreat,
+    rows_of,
+)
+from stratum.engine.terms import END_STATE, PLOIDY, table_copies
 
-LogTables = tuple[Float[Array, "rows entries #draws"], ...]
+LogTables = tuple[Partial, ...]
+"""For each shape of factor, a function from a row to its log table, as [entries, draws]."""
 ByMarker = Float[Array, "markers draws"]
 
 _LOG_TRUSTED = -575.0
 
 
-def genotype_sum(plan: Plan, log_tables: LogTables) -> ByMarker:
-    """The log-likelihood of each marker of a page, for each draw of the model's parameters.
+def stored_tables(log_tables: Float[Array, "rows entries #draws"]) -> Partial:
+    """Tables that are already computed, in the form that `genotype_sum` takes."""
+    return Partial(rows_of, log_tables)
 
-    `log_tables` holds one array for each shape of factor, with the rows that the page asks for.
-    Rows of the result past the page's markers are zero. The gradient with respect to a table is
-    the posterior probability of its entries, and comes from one backward pass.
+
+def genotype_sum(plan: Plan, log_tables: LogTables) -> ByMarker:
+    """The log-likelihood of each marker, for each draw of the model's parameters.
+
+    A table is computed when its step comes, so that it stays in cache and spare rows cost nothing.
+    Rows of the result past the last marker are zero. The gradient with respect to a table is the
+    posterior probability of its entries, and comes from one backward pass.
     """
     require_double_precision()
-    return _genotype_sum(plan, log_tables)
+    return _compiled_sum(plan, log_tables)
 
 
-@jax.jit
-def _genotype_sum(plan: Plan, log_tables: LogTables) -> ByMarker:
-    draws = max(table.shape[2] for table in log_tables)
-    scales = jnp.broadcast_to(plan.log_constants[:, None], (len(plan.log_constants), draws))
-    scaled = []
-    for table, prior, owners in zip(log_tables, plan.log_priors, plan.owners, strict=True):
-        table = table + prior[:, :, None]
-        largest = finite_or_zero(table.max(axis=1))
-        scales = scales.at[owners].add(largest, mode="drop")
-        scaled.append(jnp.broadcast_to(table - largest[:, None], (*prior.shape, draws)))
-    return scales + _scaled_sum(plan, tuple(scaled))
-
-
-def _flat(tables: LogTables) -> Float[Array, "entries draws"]:
-    return jnp.concatenate([table.reshape(-1, table.shape[2]) for table in tables])
-
-
-def _linear_tables(tables: LogTables) -> Float[Array, "entries draws"]:
-    return _flat(tuple(jnp.exp(table) for table in tables))
-
-
-def _listed(doubtful: Bool[Array, "markers draws"]) -> tuple[Array, Array]:
-    """The markers with any doubtful draw, and how many there are."""
-    redo = doubtful.any(axis=1)
-    return jnp.argsort(~redo).astype(jnp.int32), redo.sum()
-
-
-def _sums_and_doubts(plan: Plan, tables: LogTables) -> tuple[ByMarker, Array]:
-    linear = _linear_tables(tables)
-    sums = lax.fori_loop(
-        jnp.int32(0),
-        plan.marker_count,
-        lambda marker, sums: sums.at[marker].set(forward(LINEAR, plan, linear, marker)),
-        jnp.zeros((len(plan.marker_steps), linear.shape[1])),
-    )
-    doubtful = sums < _LOG_TRUSTED
-
-    def in_log_space() -> ByMarker:
-        logs, (markers, count) = _flat(tables), _listed(doubtful)
-        return lax.fori_loop(
-            0,
-            count,
-            lambda i, sums: sums.at[markers[i]].set(forward(LOG, plan, logs, markers[i])),
-            sums,
-        )
-
-    return lax.cond(doubtful.any(), in_log_space, lambda: sums), doubtful
+def _scaled_table(plan: Plan, shape: int, log_table: Array, row: Array) -> tuple[Tables, Array]:
+    """A log table with its alleles' priors, less its largest entry; and that entry."""
+    alleles, flags = plan.shapes[shape]
+    copies = table_copies(plan.unknowns, alleles)
+    _, log_rising, opens = (rows_of(values, row) for values in plan.factors[shape])
+    log_prior = log_rising[np.arange(alleles), copies.sum(axis=1)]
+    log_prior -= opens[None] * np.log(2) * (copies == PLOIDY).sum(axis=1)
+    log_table += jnp.tile(log_prior.sum(axis=1), 2**flags)[:, None]
+    largest = finite_or_zero(log_table.max(axis=0))
+    return log_table - largest[None], largest
 
 
 @jax.custom_jvp
-def _scaled_sum(plan: Plan, tables: LogTables) -> ByMarker:
-    return _sums_and_doubts(plan, tables)[0]
+def _sum(plan: Plan, log_tables: LogTables) -> ByMarker:
+    entries, draws = np.max([jax.eval_shape(own, np.int32(0)).shape for own in log_tables], axis=0)
+
+    def table_of(shape: int, row: Array, in_logs: Array) -> tuple[Tables, Array]:
+        table, largest = _scaled_table(plan, shape, log_tables[shape](row), row)
+        table = jnp.broadcast_to(jnp.where(in_logs, table, jnp.exp(table)), (len(table), draws))
+        return jnp.pad(table, ((0, entries - len(table)), (0, 0))), jnp.broadcast_to(largest, draws)
+
+    # One loop serves both spaces, so that the model's tables are compiled once.
+    def attempt(carry: tuple[Array, Array, ByMarker]) -> tuple[Array, Array, ByMarker]:
+        marker, in_logs, sums = carry
+
+        def advance(index: Array, carry: tuple[Message, Array]) -> tuple[Message, Array]:
+            first, stop, shape, row = rows_of(plan.steps, index)
+            branches = [partial(table_of, own) for own in range(len(log_tables))]
+            table, largest = lax.switch(shape, branches, row, in_logs)
+            step = Step(plan.terms, first, stop, table, 0)
+            after = lax.cond(
+                in_logs, partial(LOG.advance, step), partial(LINEAR.advance, step), carry[0]
+            )
+            return after, carry[1] + largest
+
+        zero, one = jnp.where(in_logs, jnp.array(LOG[:2]), jnp.array(LINEAR[:2]))
+        start = at_end_state(plan.states, jnp.full(draws, one), zero)
+        end, scale = lax.fori_loop(*plan.marker_steps[marker], advance, (start, jnp.zeros(draws)))
+        scaled = jnp.where(in_logs, end[END_STATE], LINEAR.to_log(end[END_STATE]))
+        again = ~in_logs & (scaled < _LOG_TRUSTED).any()
+        return marker + ~again, again, sums.at[marker].set(scaled + scale)
+
+    start = jnp.int32(0), jnp.bool(False), jnp.zeros((len(plan.marker_steps), draws))
+    sums = lax.while_loop(lambda carry: carry[0] < plan.marker_count, attempt, start)[2]
+    return sums + plan.log_constants[:, None]
 
 
-@_scaled_sum.defjvp
-def _scaled_sum_jvp(
+_compiled_sum = jax.jit(_sum)
+
+
+@_sum.defjvp
+def _sum_jvp(
     primals: tuple[Plan, LogTables], tangents: tuple[Plan, LogTables]
 ) -> tuple[ByMarker, ByMarker]:
     # The rule is linear in the tangents, so JAX transposes it: reverse mode needs nothing more.
-    plan, tables = primals
-    sums, doubtful = _sums_and_doubts(plan, tables)
-    linear, logs, (markers, count) = _linear_tables(tables), _flat(tables), _listed(doubtful)
-    posterior = lax.fori_loop(
-        jnp.int32(0),
-        plan.marker_count,
-        lambda m, total: add_posterior(LINEAR, plan, linear, m, 1.0 - doubtful[m], total),
-        jnp.zeros_like(linear),
-    )
-    posterior = lax.fori_loop(
-        0,
-        count,
-        lambda i, total: add_posterior(
-            LOG, plan, logs, markers[i], 1.0 * doubtful[markers[i]], total
-        ),
-        posterior,
-    )
+    plan = primals[0]
+    rows = [jnp.arange(len(own.owners), dtype=jnp.int32) for own in plan.factors]
 
-    change, start = jnp.zeros_like(sums), 0
-    for tangent, owners in zip(tangents[1], plan.owners, strict=True):
-        stop = start + tangent.shape[0] * tangent.shape[1]
-        by_row = (posterior[start:stop].reshape(tangent.shape) * tangent).sum(axis=1)
-        change, start = change.at[owners].add(by_row, mode="drop"), stop
-    return sums, change
+    def all_tables(log_tables: LogTables) -> list[Array]:
+        return [jax.vmap(own)(at) for own, at in zip(log_tables, rows, strict=True)]
+
+    tables, changes = jax.jvp(all_tables, primals[1:], tangents[1:])
+    draws = max(table.shape[2] for table in tables)
+    sums = jnp.broadcast_to(plan.log_constants[:, None], (len(plan.log_constants), draws))
+    flat = []
+    for shape, table in enumerate(tables):
+        table, largest = jax.vmap(partial(_scaled_table, plan, shape))(table, rows[shape])
+        sums = sums.at[plan.factors[shape].owners].add(largest, mode="drop")
+        flat.append(jnp.broadcast_to(table, (*table.shape[:2], draws)).reshape(-1, draws))
+    starts = np.cumsum([0, *map(len, flat)])
+    layout = jnp.array([starts[:-1], [table.shape[1] for table in tables]], dtype=jnp.int32).T
+    scaled, posterior = _sums_and_posterior(plan, jnp.concatenate(flat), layout)
+
+    slopes = jnp.zeros_like(sums)
+    for own, change, part in zip(
+        plan.factors, changes, jnp.split(posterior, starts[1:-1]), strict=True
+    ):
+        by_row = (part.reshape(*change.shape[:2], draws) * change).sum(axis=1)
+        slopes = slopes.at[own.owners].add(by_row, mode="drop")
+    return sums + scaled, slopes
+
+
+def _sums_and_posterior(plan: Plan, logs: Tables, layout: Array) -> tuple[ByMarker, Tables]:
+    """The scaled sums, and each entry's probability. `layout` has each shape's start and entries."""
+    draws = logs.shape[1]
+
+    def both_passes(
+        space: Space, tables: Tables, marker: Array, carry: tuple[ByMarker, Tables, Array]
+    ) -> tuple[ByMarker, Tables, Array]:
+        sums, posterior, messages = carry
+        first, stop = plan.marker_steps[marker]
+
+        def step(index: Array) -> Step:
+            first_chunk, stop_chunk, shape, row = rows_of(plan.steps, first + index)
+            start, entries = rows_of(layout, shape)
+            return Step(plan.terms, first_chunk, stop_chunk, tables, start + row * entries)
+
+        def forward(index: Array, messages: Array) -> Array:
+            return messages.at[index + 1].set(space.advance(step(index), messages[index]))
+
+        def backward(done: Array, carry: tuple[Message, Tables]) -> tuple[Message, Tables]:
+            index = stop - first - 1 - done
+            return retreat(space, step(index), messages[index], messages[index + 1], *carry)
+
+        start = at_end_state(plan.states, jnp.full(draws, space.one), space.zero)
+        messages = lax.fori_loop(0, stop - first, forward, messages.at[0].set(start))
+        found = space.to_log(messages[stop - first, END_STATE])
+        # Each draw takes its posterior from the one pass that can be trusted with it.
+        wanted = found >= _LOG_TRUSTED if space is LINEAR else sums[marker] < _LOG_TRUSTED
+        end = at_end_state(plan.states, 1.0 * wanted, 0.0)
+        posterior = lax.fori_loop(0, stop - first, backward, (end, posterior))[1]
+        return sums.at[marker].set(found), posterior, messages
+
+    carry = (
+        jnp.zeros((len(plan.marker_steps), draws)),
+        jnp.zeros_like(logs),
+        jnp.zeros((plan.longest + 1, plan.states, draws)),
+    )
+    carry = lax.fori_loop(0, plan.marker_count, partial(both_passes, LINEAR, jnp.exp(logs)), carry)
+    doubtful = (carry[0] < _LOG_TRUSTED).any(axis=1)
+    order = jnp.argsort(~doubtful)
+    carry = lax.fori_loop(
+        0, doubtful.sum(), lambda i, c: both_passes(LOG, logs, order[i], c), carry
+    )
+    return carry[:2]

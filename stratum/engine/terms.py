@@ -89,7 +89,7 @@ def term_count(kind: StepKind, copies: tuple[int, ...]) -> int:
 
 def chunk_rows(unknowns: int) -> int:
     """Long chunks spread the cost of the loop, and short ones waste little on small steps."""
-    return {0: 8, 1: 8, 2: 16, 3: 64}.get(unknowns, 128)
+    return {0: 8, 1: 8, 2: 16, 3: 48, 4: 96}.get(unknowns, 128)
 
 
 @lru_cache(maxsize=1024)

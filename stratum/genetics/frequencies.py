@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from stratum.errors import InputError
+from stratum.genetics.genotypes import Genotype
+from stratum.genetics.names import AMELOGENIN, to_repeats
 
 DEFAULT_MIN_FREQUENCY = 0.001
 
@@ -29,3 +33,21 @@ class Frequencies:
         table.update({allele: max(table.get(allele, 0.0), self.minimum) for allele in seen})
         total = sum(table.values())
         return {allele: frequency / total for allele, frequency in table.items()}
+
+    def draw_people(
+        self, count: int, markers: Iterable[str], theta: float, rng: np.random.Generator
+    ) -> list[Genotype]:
+        """Unrelated people of one subpopulation, typed at those `markers` that have frequencies."""
+        people: list[dict[str, tuple[str, ...]]] = [{} for _ in range(count)]
+        for marker in markers:
+            if marker == AMELOGENIN:
+                pairs = [["X", "XY"[rng.integers(2)]] for _ in people]
+            elif marker in self.markers:
+                alleles, shares = list(self.markers[marker]), list(self.markers[marker].values())
+                local = rng.dirichlet(np.array(shares) * (1 - theta) / theta) if theta else shares
+                pairs = rng.choice(alleles, (count, 2), p=local).tolist()
+            else:
+                continue
+            for person, pair in zip(people, pairs, strict=True):
+                person[marker] = tuple(sorted(pair, key=to_repeats))
+        return list(people)

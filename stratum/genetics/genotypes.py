@@ -46,5 +46,7 @@ def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, st
     folded: dict[str, list[str]] = {}
     for name in exact:
         folded.setdefault(name.casefold(), []).append(name)
-    matches = {name: [name] if name in exact else folded.get(name.casefold(), []) for name in wanted}
+    matches = {
+        name: [name] if name in exact else folded.get(name.casefold(), []) for name in wanted
+    }
     return {name: found[0] for name, found in matches.items() if len(found) == 1}

@@ -53,7 +53,9 @@ def learn_kit(peaks: pd.DataFrame) -> dict[str, Marker]:
         if not dyes or sizes.empty:
             raise InputError(f"{place}: calibration needs the Dye and Size columns of the export")
         if len(dyes) > 1:
-            raise InputError(f"{place}: it is in dyes {' and '.join(dyes)}; calibrate each kit apart")
+            raise InputError(
+                f"{place}: it is in dyes {' and '.join(dyes)}; calibrate each kit apart"
+            )
         repeats, extra = np.transpose([to_repeats(allele) for allele in sizes.index])
         whole, weights = sizes["median"].to_numpy() - extra, sizes["count"].to_numpy()
         slope = 6.0 if marker == AMELOGENIN else 4.0

@@ -55,3 +55,8 @@ def write_csv(table: pd.DataFrame, path: str | Path) -> None:
 
 def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def without_guard(text: str) -> str:
+    """Text as it was before `write_csv`."""
+    return text[1:] if _as_text(text[1:]) == text else text

@@ -1,12 +1,13 @@
 """Capillary profiles: GeneMapper genotype tables, or long tables with a peak a row."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.genetics.genotypes import match_names
 from stratum.genetics.names import OFF_LADDER, allele_name, dye_name, marker_name
 from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
 
@@ -41,6 +42,17 @@ def read_profiles(profiles: Profiles) -> pd.DataFrame:
                 )
             seen[sample] = file
     return pd.concat(frames, ignore_index=True)
+
+
+def pick_samples(peaks: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.DataFrame]:
+    """The peaks of each named sample, or of every sample if none is named."""
+    samples = {str(name): own for name, own in peaks.groupby("sample", sort=False)}
+    names = [names] if isinstance(names, str) else list(names)
+    found = match_names(names, samples)
+    for name in names:
+        if name not in found:
+            raise InputError(f"there is no sample {name!r} in {', '.join(peaks['file'].unique())}")
+    return {name: samples[name] for name in found.values()} or samples
 
 
 def to_genemapper(peaks: pd.DataFrame) -> pd.DataFrame:

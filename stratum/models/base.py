@@ -10,6 +10,7 @@ from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Proposition
 from stratum.genetics.kit import Threshold
 
+EMPTY_PROFILE = "empty profile"
 REFERENCE_SIZE = 200.0
 """The fragment size, in bp, at which mixture proportions are stated."""
 

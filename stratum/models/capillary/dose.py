@@ -7,18 +7,19 @@ cubic through those points. So a costly density costs nothing in the sum.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
-from stratum.engine.genotype_sum import genotype_sum
+from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.graph import Factor, MarkerGraph
-from stratum.engine.plan import Plan, plan_pages
+from stratum.engine.plan import Plan, plan_sum
 from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import rows_of
 from stratum.engine.terms import NEVER_CARRIED, table_copies
@@ -33,7 +34,7 @@ DOSES = _LARGEST_DOSE * (np.arange(1, _INTERVALS + 4) / (_INTERVALS + 2)) ** 4
 """Evenly spaced in the fourth root, which is nearly as good as the log and much faster to take."""
 
 _CUBIC_THROUGH_FOUR = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
-_PAGE = 48
+_POSITIONS_A_MARKER = 24
 
 
 class MarkerResponse(NamedTuple):
@@ -85,28 +86,21 @@ class DoseEvidence:
         parts = [_lay_out(response, proposition, drawn) for response in self.responses]
         fixed = np.concatenate([part.fixed for part in parts])
         cubics, backgrounds = self._cubics, None
-        capacity = {(1, 0): _PAGE}
-        if self.responses[0].background is not None:
-            capacity = {(1, 1): _PAGE, (0, 3): 2 * _PAGE}
-            backgrounds = np.concatenate([part.backgrounds for part in parts])
+        room = _POSITIONS_A_MARKER * len(parts)
+        if self.responses[0].background is None:
+            plan = plan_sum([part.graph for part in parts], {(1, 0): room})
+        else:
+            plan = plan_sum([part.graph for part in parts], {(1, 1): room, (0, 3): 2 * room})
+            backgrounds = plan.padded((0, 3), np.concatenate([part.backgrounds for part in parts]))
             parent_known = np.concatenate([part.parent_known for part in parts])
             cubics = np.where(parent_known[:, None, None, None], cubics[:, 1:], cubics)
-        sizes = np.concatenate([response.positions.sizes for response in self.responses])
-        uncarried = np.concatenate([response.uncarried for response in self.responses])
-        loadings = np.concatenate([response.loadings for response in self.responses])
-
-        pages = plan_pages([part.graph for part in parts], capacity)
-        signals = [
-            _PageSignal(
-                *(values[page.rows[0]] for values in (cubics, uncarried, sizes, fixed, loadings)),
-                drawn=np.array(drawn, dtype=np.int32),
-                backgrounds=None if backgrounds is None else backgrounds[page.rows[1]],
-            )
-            for page in pages
-        ]
-        return DoseLikelihood(
-            [page.plan for page in pages], jax.device_put(signals), [page.markers for page in pages]
+        columns = zip(
+            *((r.uncarried, r.positions.sizes, r.loadings) for r in self.responses), strict=True
         )
+        signals = _Signals(cubics, fixed, *map(np.concatenate, columns))  # type: ignore[arg-type]
+        signals = jax.tree.map(partial(plan.padded, plan.shapes[0]), signals)
+        arrays = jax.device_put((signals, np.array(drawn, dtype=np.int32), backgrounds))
+        return DoseLikelihood(len(parts), plan, *arrays)
 
 
 class _Layout(NamedTuple):
@@ -136,8 +130,15 @@ def _lay_out(response: MarkerResponse, proposition: Proposition, drawn: list[int
     parent_known, backgrounds = [], []
     if response.background is not None:
         factors = []
-        for allele in [*sorted(set(response.background) - {REMAINDER}, key=stutter_order), REMAINDER]:
-            around = [shifted(allele, 1), allele, shifted(allele, -1)] if allele else [None, allele, None]
+        for allele in [
+            *sorted(set(response.background) - {REMAINDER}, key=stutter_order),
+            REMAINDER,
+        ]:
+            around = (
+                [shifted(allele, 1), allele, shifted(allele, -1)]
+                if allele
+                else [None, allele, None]
+            )
             flags = tuple(index.get(a, NEVER_CARRIED) for a in around)  # type: ignore[arg-type]
             up, own, down = (flag != NEVER_CARRIED and fixed[flag].any() for flag in flags)
             if allele in index:
@@ -159,70 +160,66 @@ def _lay_out(response: MarkerResponse, proposition: Proposition, drawn: list[int
     return _Layout(graph, fixed, np.array(parent_known), np.array(backgrounds))
 
 
-class _PageSignal(NamedTuple):
-    cubics: Float[Array, "rows settings intervals 4"]
-    uncarried: Float[Array, " rows"]
-    sizes: Float[Array, " rows"]
-    fixed: Float[Array, "rows contributors"]
-    loadings: Float[Array, "rows nuisance"]
+class _Signals(NamedTuple):
+    cubics: Float[Array, "*alleles settings intervals 4"]
+    fixed: Float[Array, "*alleles contributors"]
+    uncarried: Float[Array, " *alleles"]
+    sizes: Float[Array, " *alleles"]
+    loadings: Float[Array, "*alleles nuisance"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class DoseLikelihood:
+    markers: int = field(metadata={"static": True})
+    plan: Plan
+    signals: _Signals
     drawn: Int[Array, " unknowns"]
     backgrounds: Float[Array, "positions 8"] | None
 
-
-@dataclass(frozen=True)
-class DoseLikelihood:
-    plans: list[Plan]
-    signals: list[_PageSignal]
-    markers: list[list[int]]
-
     def __call__(self, parameters: MixtureParameters) -> Float[Array, " draws"]:
-        total = np.zeros(parameters.proportions.shape[1])
-        for plan, signal in zip(self.plans, self.signals, strict=True):
-            total = _add_page(total, plan, signal, parameters)[0]
-        return total  # type: ignore[return-value]
+        require_double_precision()
+        return self._evaluate(parameters)[0]
 
     def by_marker(self, parameters: MixtureParameters) -> Float[Array, "markers draws"]:
-        zeros = np.zeros(parameters.proportions.shape[1])
-        pages = zip(self.plans, self.signals, self.markers, strict=True)
-        rows = [_add_page(zeros, plan, signal, parameters)[1][: len(m)] for plan, signal, m in pages]
-        return jnp.concatenate(rows)[np.argsort(np.concatenate(self.markers))]
+        require_double_precision()
+        return self._evaluate(parameters)[1]
+
+    @jax.jit
+    def _evaluate(self, parameters: MixtureParameters) -> tuple[Array, Array]:
+        beyond = (self.signals.sizes - REFERENCE_SIZE)[:, None, None]
+        shares = parameters.proportions * jnp.exp(-parameters.degradation * beyond)
+        shares /= shares.sum(axis=1, keepdims=True)
+        shares *= jnp.exp(self.signals.loadings @ parameters.nuisance)[:, None]
+        fixed = (self.signals.fixed[:, :, None] * shares).sum(axis=1)
+        tables = [Partial(_log_table, self.signals, fixed, shares[:, self.drawn])]
+        if self.backgrounds is not None:
+            tables.append(stored_tables(self.backgrounds[:, :, None]))
+        by_marker = genotype_sum(self.plan, tuple(tables))[: self.markers]
+        return by_marker.sum(axis=0), by_marker
 
 
-@jax.jit
-def _add_page(
-    total: Array, plan: Plan, signal: _PageSignal, parameters: MixtureParameters
-) -> tuple[Float[Array, " draws"], Float[Array, "markers draws"]]:
-    beyond = (signal.sizes - REFERENCE_SIZE)[:, None, None]
-    shares = parameters.proportions * jnp.exp(-parameters.degradation * beyond)
-    scale = jnp.exp(signal.loadings @ parameters.nuisance) / shares.sum(axis=1)
-    shares *= scale[:, None]
-
-    copies = table_copies(len(signal.drawn), 1)[:, :, 0]
-    doses = (signal.fixed[:, :, None] * shares).sum(axis=1, keepdims=True)
-    for own, share in zip(copies.T, jnp.moveaxis(shares[:, signal.drawn], 1, 0), strict=True):
-        doses = doses + own[:, None] * share[:, None]
-    carried = signal.fixed.any(axis=1)[:, None] | copies.any(axis=1)
-
-    table = jnp.where(
-        carried[:, None, :, None],
-        _interpolate(signal.cubics, doses),
-        signal.uncarried[:, None, None, None],
+def _log_table(
+    signals: _Signals,
+    fixed_doses: Float[Array, "alleles draws"],
+    shares: Float[Array, "alleles unknowns draws"],
+    row: Array,
+) -> Float[Array, "entries draws"]:
+    signal, doses, own_shares = jax.tree.map(
+        lambda v: rows_of(v, row), (signals, fixed_doses, shares)
     )
-    tables: tuple[Array, ...] = (table.reshape(len(table), -1, table.shape[-1]),)
-    if signal.backgrounds is not None:
-        tables += (signal.backgrounds[:, :, None],)
-    by_marker = genotype_sum(plan, tables)
-    return total + by_marker.sum(axis=0), by_marker
+    copies = table_copies(len(own_shares), 1)[:, :, 0]
+    doses = doses[None] + copies.astype(float) @ own_shares
+    carried = (signal.fixed.any() | copies.any(axis=1))[:, None]
+    table = jnp.where(carried[None], _interpolate(signal.cubics, doses), signal.uncarried)
+    return table.reshape(-1, table.shape[2])
 
 
-def _interpolate(
-    cubics: Float[Array, "rows settings intervals 4"], doses: Float[Array, "rows entries draws"]
-) -> Float[Array, "rows settings entries draws"]:
+def _interpolate(cubics: Float[Array, "settings intervals 4"], doses: Array) -> Array:
     doses = jnp.clip(doses, DOSES[1], DOSES[-2])
     place = jnp.sqrt(jnp.sqrt(doses * (1 / _LARGEST_DOSE))) * (_INTERVALS + 2) - 2
     interval = jnp.minimum(place.astype(jnp.int32), _INTERVALS - 1)
-    within = (place - interval)[:, None]
-    curves = np.arange(cubics.shape[0] * cubics.shape[1], dtype=np.int32)
-    first = 4 * (curves.reshape(*cubics.shape[:2], 1, 1) * _INTERVALS + interval[:, None])
-    a, b, c, d = map(partial(rows_of, cubics.ravel()), [first, first + 1, first + 2, first + 3])
+    within = (place - interval)[None]
+    # One gather of whole rows is several times faster than one for each coefficient.
+    a, b, c, d = rows_of(cubics.swapaxes(0, 1), interval).transpose(3, 2, 0, 1)
     return a + within * (b + within * (c + within * d))

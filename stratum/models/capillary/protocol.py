@@ -19,8 +19,7 @@ from stratum.genetics.kit import (
     thresholds_by_marker,
 )
 from stratum.genetics.names import AMELOGENIN, is_y_marker
-
-EMPTY_PROFILE = "empty profile"
+from stratum.models.base import EMPTY_PROFILE
 
 _UNCUT_BELOW = 6
 """A dye with a peak lower than this was exported without a threshold."""
@@ -80,7 +79,9 @@ class LabProtocol:
         scored = [m for m in calibrated if m in frequencies.markers or m == AMELOGENIN]
         if set(scored) <= {AMELOGENIN}:
             raise InputError("the frequency table has none of the calibration's markers")
-        notes = [(marker, "no row: taken as dropped out") for marker in scored if marker not in listed]
+        notes = [
+            (marker, "no row: taken as dropped out") for marker in scored if marker not in listed
+        ]
         for marker in dict.fromkeys([*listed, *calibrated]):
             if is_y_marker(marker):
                 notes.append((marker, "unused: a Y marker"))
@@ -107,7 +108,8 @@ class LabProtocol:
             raise InputError(f"not the calibration's kit: it differs at {', '.join(odd[:4])}")
 
     def _refuse_higher_cut(self, peaks: pd.DataFrame) -> None:
-        expected = np.maximum(peaks["marker"].map(self.thresholds).astype(float), self.lowest_peak)
+        thresholds = peaks["marker"].map(self.thresholds).astype(float)
+        expected = thresholds.clip(lower=max(self.lowest_peak, _UNCUT_BELOW))
         excess = (peaks["height"] / expected).to_numpy()
         if excess.min() < 1.25:
             return

@@ -31,9 +31,13 @@ def decayed_amplitudes(peaks: pd.DataFrame, kit: Kit, samples: Sequence[str]) ->
 
     fits = {}
     for dye in dict.fromkeys(dyes.tolist()):
-        level, slope = _regress(totals[:, dyes == dye], (sizes[:, dyes == dye] - REFERENCE_SIZE) / 100)
+        level, slope = _regress(
+            totals[:, dyes == dye], (sizes[:, dyes == dye] - REFERENCE_SIZE) / 100
+        )
         decay = slope / 100
-        fits[dye] = pd.DataFrame({"A": level * np.exp(-decay * REFERENCE_SIZE), "B": decay}, samples)
+        fits[dye] = pd.DataFrame(
+            {"A": level * np.exp(-decay * REFERENCE_SIZE), "B": decay}, samples
+        )
     return pd.concat(fits, names=["dye", "sample"]).swaplevel()
 
 

@@ -79,7 +79,9 @@ def fit_components(
     for grid in grids:
         dye = protocol.kit[grid.marker].dye
         level, decay = (amplitudes[name, dye].to_numpy()[grid.samples, None] for name in "AB")
-        own = sort_records(grid, level * np.exp(decay * grid.sizes), protocol.thresholds[grid.marker])
+        own = sort_records(
+            grid, level * np.exp(decay * grid.sizes), protocol.thresholds[grid.marker]
+        )
         records.update({(grid.marker, component): found for component, found in own.items()})
     if sum(found.peaks for (_, kind), found in records.items() if kind == "allele") < 100:
         raise InputError("calibration needs at least 100 peaks of heterozygous donors' alleles")
@@ -95,7 +97,9 @@ def fit_components(
     values, errors, converged = map(np.asarray, _fit_all(_stacked(problems)))
     for (marker, kind), done in zip(fits, converged, strict=True):
         if not done:
-            raise FitError(f"the fit of {kind} at {marker or 'the pooled markers'} did not converge")
+            raise FitError(
+                f"the fit of {kind} at {marker or 'the pooled markers'} did not converge"
+            )
 
     rows = [fits.index(fit) for fit in chosen.values()]
     table = pd.DataFrame(
@@ -142,11 +146,19 @@ def _problem(records: Records, component: str) -> _Problem:
     slope = max(np.cov(x, y)[0, 1] / (x.var() + 1), 0) if len(x) >= _MIN_PEAKS else 0
     rise = slope * typical / mean
     absent = ((heights == 0).sum() + 1) / (len(heights) + 2)
-    decay = 0 if component == "noise" else 1 / (np.median(covariates[heights == 0]) + 10 if absent * len(heights) > 2 else typical)
+    decay = (
+        0
+        if component == "noise"
+        else 1
+        / (np.median(covariates[heights == 0]) + 10 if absent * len(heights) > 2 else typical)
+    )
     scales = [mean / typical, floor, spread / typical, floor, 1, decay]
     start = [np.sqrt(rise + 0.01), 1, 0.5, 0.8, np.sqrt(-np.log(absent) if not decay else 0.2), 0.5]
     return _Problem(
-        np.stack([np.ones(len(x)), x, y]), np.stack([counts, *means]), np.array(scales), np.array(start)
+        np.stack([np.ones(len(x)), x, y]),
+        np.stack([counts, *means]),
+        np.array(scales),
+        np.array(start),
     )
 
 
@@ -182,7 +194,9 @@ def _log_posterior(point: Array, problem: _Problem) -> Array:
 @jax.vmap
 def _fit_all(problem: _Problem) -> tuple[Array, Array, Array]:
     peaks = problem.measured[0].sum() + _MIN_PEAKS
-    fit = maximise(lambda point: _log_posterior(point, problem) / peaks, problem.start, tolerance=1e-5)
+    fit = maximise(
+        lambda point: _log_posterior(point, problem) / peaks, problem.start, tolerance=1e-5
+    )
     curvature = -jax.hessian(_log_posterior)(fit.point, problem)
     slopes = jax.jacfwd(_constrained)(fit.point, problem.scales).diagonal()
     errors = abs(slopes) * jnp.sqrt(jnp.linalg.inv(curvature).diagonal())

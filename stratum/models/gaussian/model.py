@@ -110,7 +110,9 @@ class GaussianModel:
                 # A filtered peak may hide a true one, but none taller than itself.
                 limit = filtered[marker].get(allele, self.protocol.thresholds[marker] - 1) + 0.5
                 around = [heights[marker].get(place, 0.0) for place in (allele, up, down)]
-                inputs.append((self.components[marker], level * np.exp(decay * size), limit, *around))
+                inputs.append(
+                    (self.components[marker], level * np.exp(decay * size), limit, *around)
+                )
         curves, backgrounds = in_blocks(_respond, *map(np.array, zip(*inputs, strict=True)))
 
         responses, start = [], 0
@@ -143,7 +145,15 @@ class GaussianModel:
             covariate = "parent height (RFU)" if "stutter" in component else "amplitude (RFU)"
             for quantity, y in [("mean height", peak.mean), ("absent", np.exp(peak.log_absent))]:
                 panel = f"{component.replace('_', ' ')}: {quantity}"
-                frames.append({"panel": panel, "covariate": covariate, "marker": marker, "x": x, "y": np.asarray(y)})
+                frames.append(
+                    {
+                        "panel": panel,
+                        "covariate": covariate,
+                        "marker": marker,
+                        "x": x,
+                        "y": np.asarray(y),
+                    }
+                )
         return pd.concat(map(pd.DataFrame, frames), ignore_index=True)
 
     def to_json(self) -> dict[str, Any]:
@@ -177,7 +187,10 @@ def _respond(
     )
     reading = Reading(height, limit)
     only_noise = log_reading(noise, reading)
-    carried = [log_reading(allele, reading, only_noise), log_reading_of_two(allele, reverse, reading)]
+    carried = [
+        log_reading(allele, reading, only_noise),
+        log_reading_of_two(allele, reverse, reading),
+    ]
     uncarried = [
         [only_noise, log_reading(forward, reading)],
         [log_reading(reverse, reading), log_reading_of_two(reverse, forward, reading)],

@@ -1,0 +1,195 @@
+"""How many people are in each sample?"""
+
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from stratum.analyses.calibration import CalibrationSource, read_calibration
+from stratum.analyses.display import Displayed, with_progress
+from stratum.analyses.posterior import MixturePrior, log_posterior, weigh_counts
+from stratum.engine.precision import double_precision
+from stratum.errors import FitError, InputError, StratumError
+from stratum.genetics.genotypes import Proposition
+from stratum.genetics.kit import Threshold
+from stratum.io.frequencies import FrequencySource, read_frequencies
+from stratum.io.genotypes import Genotypes, pick_people
+from stratum.io.output import write_csv
+from stratum.io.profiles import Profiles, pick_samples, read_profiles
+from stratum.models.base import EMPTY_PROFILE, Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OK = "ok"
+_LOG_ODDS_OF_DNA = np.log(100)
+"""A profile is only noise unless some number of people makes it this much more probable."""
+
+
+@dataclass(frozen=True, repr=False)
+class ContributorCounts(Displayed):
+    """The posterior of the number of contributors, for each sample."""
+
+    table: pd.DataFrame
+    """`sample, status, noc, p_1.., log_evidence_1.., mc_error`. A sample whose status is not `ok`
+    has no numbers. `mc_error` is the largest standard error of a log evidence whose p is over 1%."""
+    errors: pd.DataFrame
+    """The Monte Carlo standard error of every log evidence."""
+    notes: pd.DataFrame
+    """Markers that went unused or were taken as dropped out: `sample, marker, note`."""
+    settings: dict[str, Any]
+
+    @property
+    def posterior(self) -> pd.DataFrame:
+        """A row a sample, and a column for each number of contributors."""
+        return posterior_of(self.table)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        shown = self.table.set_index("sample").filter(regex="^(status|noc|p_|mc_error)").round(3)
+        known = ", ".join(self.settings["known"])
+        heading = "Number of contributors ({model} model, theta {theta:g})".format(**self.settings)
+        return heading + (f", counting {known}" if known else ""), shown
+
+    def plot(self) -> "Figure":
+        """Each sample's posterior."""
+        from stratum.plots import plot_posteriors
+
+        return plot_posteriors(self.posterior, self.table["status"])
+
+    def save(self, path: str | Path) -> None:
+        write_csv(self.table, path)
+
+
+def posterior_of(table: pd.DataFrame) -> pd.DataFrame:
+    posterior = table.set_index("sample").filter(regex=r"^p_\d+$")
+    return posterior.rename(columns=lambda name: int(name[2:])).rename_axis(columns="contributors")
+
+
+def noc(
+    profiles: Profiles,
+    calibration: CalibrationSource,
+    frequencies: FrequencySource,
+    *,
+    max_contributors: int = 5,
+    prior: Sequence[float] | None = None,
+    references: Genotypes | None = None,
+    known: Iterable[str] = (),
+    samples: Iterable[str] = (),
+    theta: float = 0.01,
+    threshold: Threshold = None,
+    min_frequency: float | None = None,
+    concentration: float = MixturePrior.concentration,
+    degradation_sd: float = MixturePrior.degradation_sd,
+    precision: float = 0.06,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: bool = True,
+) -> ContributorCounts:
+    """The posterior probability of each number of contributors, for every sample.
+
+    A sample that cannot be counted gets the reason as its status, and the others go on.
+
+    Args:
+        profiles: Exports, as paths or DataFrames.
+        calibration: From `calibrate`, or the path of a saved one.
+        frequencies: An allele frequency table.
+        max_contributors: The largest number to consider, known people included. At most 8.
+        prior: A weight for each number from 1 to `max_contributors`. Equal unless given.
+        references: Genotypes, among them those of the `known` people.
+        known: The names of people who are certainly in every sample.
+        samples: Count only the samples with these names.
+        theta: The coancestry coefficient.
+        threshold: The analytical threshold, if it is higher than the calibration's.
+        min_frequency: The floor on the frequency of an allele that has a peak; 0.001 unless given.
+        concentration: Of the Dirichlet prior on mixture proportions.
+        degradation_sd: The prior spread of decay rates between people, per bp.
+        precision: The standard error to reach in each log evidence that matters.
+        seed: With the same seed, a sample gets the same result wherever it stands in the batch.
+        workers: Samples to count at once. Unless given, one for each core, up to 8.
+        progress: Show a progress bar in a terminal or notebook.
+    """
+    model = read_calibration(calibration).model.with_threshold(threshold)
+    people = pick_people(references, known)
+    Proposition(max_contributors, people, theta)
+    counts = range(max(1, len(people)), max_contributors + 1)
+    propositions = [Proposition(count, people, theta) for count in counts]
+    log_priors = _log_priors(prior, counts)
+    mixture_prior = MixturePrior(concentration, degradation_sd)
+    if not precision > 0 or seed < 0 or (workers is not None and workers < 1):
+        raise InputError(
+            "the precision and the workers must be positive, and the seed not negative"
+        )
+    table = read_frequencies(frequencies, min_frequency)
+    by_sample = pick_samples(read_profiles(profiles), samples)
+
+    def weigh(evidence: Evidence) -> dict[str, Any]:
+        integrals = weigh_counts(evidence, propositions, log_priors, mixture_prior, precision, seed)
+        values, errors = np.array([(own.log_value, own.error) for own in integrals]).T
+        if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA and not people:
+            raise InputError(f"{EMPTY_PROFILE}: its peaks could all be noise")
+        posterior = np.exp(log_posterior(integrals, log_priors))
+        mc_error = errors[posterior > 0.01].max()
+        if mc_error > max(0.5, precision):
+            raise FitError("the integral over mixture proportions did not converge")
+        row = {"status": OK, "noc": counts[posterior.argmax()], "mc_error": mc_error}
+        row |= {f"p_{count}": 0.0 for count in range(1, counts[0])}
+        for name, column in [("p", posterior), ("log_evidence", values), ("error", errors)]:
+            row |= {f"{name}_{count}": value for count, value in zip(counts, column, strict=True)}
+        return row
+
+    def count_one(peaks: pd.DataFrame) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+        try:
+            with double_precision():
+                evidence = model.observe(peaks, table, people)
+                return weigh(evidence), evidence.notes
+        except StratumError as error:
+            return {"status": str(error)}, []
+
+    # The matrices here are tiny, so BLAS threads would only spin.
+    with threadpool_limits(1, "blas"):
+        pool = ThreadPoolExecutor(workers or min(8, os.cpu_count() or 1))
+        try:
+            results = pool.map(count_one, by_sample.values())
+            done = list(with_progress(results, len(by_sample), "Counting", progress))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    numbers = range(1, max_contributors + 1)
+    rows = pd.DataFrame([row for row, _ in done], pd.Index(list(by_sample), name="sample"))
+    columns = [f"{name}_{count}" for name in ("p", "log_evidence") for count in numbers]
+    results_table = rows.reindex(columns=["status", "noc", *columns, "mc_error"])
+    notes = [(name, *note) for name, (_, own) in zip(by_sample, done, strict=True) for note in own]
+    return ContributorCounts(
+        table=results_table.astype({"noc": "Int64"}).reset_index(),
+        errors=rows.reindex(columns=[f"error_{n}" for n in numbers]).set_axis(numbers, axis=1),
+        notes=pd.DataFrame(notes, columns=["sample", "marker", "note"]),
+        settings={
+            "model": model.name,
+            "known": list(people),
+            "theta": theta,
+            "threshold": threshold,
+            "min_frequency": table.minimum,
+            "prior": dict(zip(counts, np.exp(log_priors).tolist(), strict=True)),
+            "concentration": concentration,
+            "degradation_sd": degradation_sd,
+            "precision": precision,
+            "seed": seed,
+        },
+    )
+
+
+def _log_priors(prior: Sequence[float] | None, counts: range) -> np.ndarray:
+    weights = np.ones(counts[-1]) if prior is None else np.array(prior, dtype=float)
+    if weights.shape != (counts[-1],):
+        raise InputError(f"the prior needs {counts[-1]} weights, one for each number from 1 up")
+    possible = weights[counts[0] - 1 :]
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and possible.any()):
+        raise InputError("the prior's weights cannot be negative, and a possible count needs one")
+    with np.errstate(divide="ignore"):
+        return np.log(possible / possible.sum())

@@ -1,0 +1,107 @@
+"""The evidence for each number of contributors to one profile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stratum.engine.integrate import BATCH, Integral
+from stratum.engine.mixture_space import MixtureSpace, Points
+from stratum.errors import FitError, InputError
+from stratum.genetics.genotypes import Proposition
+from stratum.models.base import Evidence, MixtureParameters
+
+_MAX_DRAWS = 8000
+_ROUGH = 0.3
+_WORTH_REFINING = np.log(0.003)
+"""A posterior that could be above this is estimated to the full precision."""
+
+
+@dataclass(frozen=True)
+class MixturePrior:
+    """The prior on who gave how much, and how degraded it is."""
+
+    concentration: float = 1.5
+    """Of the symmetric Dirichlet on the proportions. At 1, all mixtures are equally likely."""
+    degradation_sd: float = 0.002
+    """The spread of people's decay rates about the sample's, per bp. At 0, all decay alike."""
+
+    def __post_init__(self) -> None:
+        if not 0.5 <= self.concentration <= 100:
+            raise InputError(f"the concentration must be from 0.5 to 100, not {self.concentration}")
+        if not 0 <= self.degradation_sd <= 0.05:
+            raise InputError(f"degradation_sd must be from 0 to 0.05, not {self.degradation_sd}")
+
+    def space(self, proposition: Proposition, nuisance: int) -> MixtureSpace:
+        people, unknowns = proposition.contributors, proposition.unknowns
+        return MixtureSpace(people, unknowns, self.concentration, self.degradation_sd > 0, nuisance)
+
+    def parameters(self, space: MixtureSpace, points: Points) -> MixtureParameters:
+        proportions, traits, nuisance = space.unpack(points)
+        arrays = proportions, traits * self.degradation_sd, nuisance
+        return MixtureParameters(*(np.ascontiguousarray(values.T) for values in arrays))  # type: ignore[arg-type]
+
+
+def integrate(
+    evidence: Evidence,
+    proposition: Proposition,
+    prior: MixturePrior,
+    rng: np.random.Generator,
+    fewer: Integral | None = None,
+) -> Integral:
+    """Start the integral of a likelihood, from the posterior with one unknown `fewer` if known."""
+    likelihood = evidence.likelihood(proposition)
+    space = prior.space(proposition, evidence.nuisance_count)
+    guesses = None if fewer is None else space.with_one_more(fewer.resample(256), rng)
+    return Integral(lambda points: likelihood(prior.parameters(space, points)), space, rng, guesses)
+
+
+def weigh_counts(
+    evidence: Evidence,
+    propositions: Sequence[Proposition],
+    log_priors: np.ndarray,
+    prior: MixturePrior,
+    precision: float,
+    seed: int,
+) -> list[Integral]:
+    """Integrate each proposition's likelihood, spending draws where they can move the posterior.
+
+    Each proposition has one unknown more than the one before it.
+    """
+    rng = np.random.default_rng(seed)
+    integrals: list[Integral] = []
+
+    def refine_until(precision: float) -> None:
+        while integral := _unfinished(integrals, log_priors[: len(integrals)], precision):
+            integral.refine(batches=max(1, len(integral.points) // (4 * BATCH)))
+
+    for proposition in propositions:
+        fewer = integrals[-1] if integrals else None
+        integrals.append(integrate(evidence, proposition, prior, rng, fewer))
+        if not np.isfinite(integrals[-1].log_value):
+            raise FitError(f"the likelihood of {proposition.contributors} people is not finite")
+        # A cheap count, roughly settled, gives the costlier next one a good start.
+        refine_until(_ROUGH)
+    refine_until(precision)
+    return integrals
+
+
+def log_posterior(integrals: Sequence[Integral], log_priors: np.ndarray) -> np.ndarray:
+    log_joint = log_priors + [integral.log_value for integral in integrals]
+    return log_joint - np.logaddexp.reduce(log_joint)
+
+
+def _unfinished(
+    integrals: list[Integral], log_priors: np.ndarray, precision: float
+) -> Integral | None:
+    # Counts that the prior rules out still get a rough estimate, to start the next from.
+    shares = log_posterior(integrals, np.maximum(log_priors, -1e4))
+    for integral, log_share in zip(integrals, shares, strict=True):
+        draws, error = len(integral.points), integral.error
+        if error > _ROUGH:
+            # An estimate that rests on a few draws may still be climbing.
+            if draws < BATCH * integral.space.contributors * (1 if log_share < -20 else 12):
+                return integral
+        elif error > precision and log_share + 2 * error > _WORTH_REFINING and draws < _MAX_DRAWS:
+            return integral
+    return None

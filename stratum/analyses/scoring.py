@@ -1,0 +1,139 @@
+"""How good were the counts, on samples whose true number of contributors is known?"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from stratum.analyses.display import Displayed
+from stratum.analyses.noc import ContributorCounts, posterior_of
+from stratum.errors import InputError
+from stratum.genetics.genotypes import match_names
+from stratum.genetics.kit import learn_kit, located, tallest_calls
+from stratum.genetics.names import AMELOGENIN, is_y_marker, shifted
+from stratum.io.counts import read_counts, read_truth
+from stratum.io.profiles import Profiles, read_profiles
+from stratum.io.tables import Source
+from stratum.models.gaussian.amplitude import decayed_amplitudes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MEASURES = {"correct": "accuracy", "above_1_percent": "above_1_percent"}
+_MEASURES |= {"loss": "log_loss", "confidence": "confidence"}
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class Score(Displayed):
+    """Counts set against the truth. A sample without a posterior counts as wrong."""
+
+    samples: pd.DataFrame
+    """Each sample's truth, count, confidence, and probability of the true number."""
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """Each measure, with a 95% interval from resampling whole donor combinations.
+
+        `above_1_percent` is the share of samples whose true number got over 1% (Karkar et al.).
+        """
+        groups = self.samples.groupby("donors")[list(_MEASURES)]
+        sums, counts = groups.sum().to_numpy(float), groups.count().to_numpy()
+        # Resampling within each true number keeps the mix of numbers as it was.
+        numbers = self.samples.groupby("donors")["contributors"].first().to_numpy()
+        rng = np.random.default_rng(0)
+        strata = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+        picks = np.hstack([rng.choice(own, (_RESAMPLES, len(own))) for own in strata])
+        means = sums[picks].sum(axis=1) / np.maximum(counts[picks].sum(axis=1), 1)
+        low, high = np.percentile(means, [2.5, 97.5], axis=0)
+        values = self.samples[list(_MEASURES)].mean()
+        return pd.DataFrame({"value": values, "low": low, "high": high}).rename(_MEASURES)
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        """Samples by true number (rows) and most probable number (columns; 0 for none)."""
+        return pd.crosstab(self.samples["contributors"], self.samples["noc"])
+
+    @property
+    def by_contributors(self) -> pd.DataFrame:
+        return self._by(self.samples["contributors"])
+
+    @property
+    def by_decay(self) -> pd.DataFrame:
+        """The measures in five equally filled bands of the decay B, most degraded first."""
+        if "decay" not in self.samples:
+            raise InputError("give `score` the profiles, to measure their degradation")
+        return self._by(pd.qcut(self.samples["decay"], 5, precision=2, duplicates="drop"))
+
+    @property
+    def reliability(self) -> pd.DataFrame:
+        """How often the most probable number was right, by the probability that it was given."""
+        return self._by(pd.cut(self.samples["confidence"], [0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 1.0]))
+
+    def _by(self, keys: pd.Series) -> pd.DataFrame:
+        groups = self.samples.groupby(keys.rename(None), observed=True)
+        means = groups[list(_MEASURES)].mean().rename(columns=_MEASURES)
+        return means.assign(samples=groups.size()).rename_axis(keys.name)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        uncounted = int((self.samples["noc"] == 0).sum())
+        heading = f"Score on {len(self.samples)} samples"
+        return heading + (f" ({uncounted} not counted)" if uncounted else ""), self.summary.round(3)
+
+    def plot(self) -> "Figure":
+        """The confusion matrix and the reliability plot."""
+        from stratum.plots import plot_score
+
+        return plot_score(self.confusion, self.reliability)
+
+
+def score(
+    counts: ContributorCounts | Source, truth: Source, profiles: Profiles | None = None
+) -> Score:
+    """Score the result of `noc`, or its CSV, against the true numbers of contributors.
+
+    Args:
+        counts: What `noc` returned or wrote.
+        truth: A table with `sample, contributors` and, if samples share people, `donors`.
+        profiles: The counted profiles, for the breakdown by degradation.
+    """
+    table = counts.table if isinstance(counts, ContributorCounts) else read_counts(counts)
+    posterior, labels = posterior_of(table), read_truth(truth)
+    found = match_names(posterior.index, labels.index)
+    for sample in posterior.index.difference(list(found))[:1]:
+        raise InputError(f"the truth has no row for sample {sample!r}")
+    samples = labels.loc[list(found.values())].set_axis(posterior.index)
+
+    # A true number beyond those that were considered had probability 0.
+    is_true = posterior.columns.to_numpy() == samples["contributors"].to_numpy()[:, None]
+    samples["p_true"] = (posterior * is_true).sum(axis=1, skipna=False)
+    samples["confidence"] = posterior.max(axis=1).clip(upper=1)
+    samples["noc"] = posterior.dropna().idxmax(axis=1).reindex(samples.index, fill_value=0)
+    samples["correct"] = samples["noc"] == samples["contributors"]
+    samples["above_1_percent"] = samples["p_true"] > 0.01
+    samples["loss"] = -np.log(samples["p_true"].clip(lower=1e-15))
+    if profiles is not None:
+        peaks = read_profiles(profiles)
+        kit = learn_kit(peaks)
+        fits = decayed_amplitudes(tallest_calls(located(peaks, kit)), kit, list(samples.index))
+        samples["decay"] = fits["B"].groupby("sample").mean()
+    return Score(samples)
+
+
+def maximum_allele_count(profiles: Profiles, threshold: float = 50.0) -> pd.Series:
+    """The classic count: half the alleles at a sample's fullest autosomal marker, rounded up.
+
+    A peak is an allele if it reaches `threshold`, 15% of the peak a repeat above it, and 5% of the
+    peak a repeat below.
+    """
+    peaks = read_profiles(profiles)
+    calls = tallest_calls(peaks)
+    calls = calls[(calls["marker"] != AMELOGENIN) & ~calls["marker"].map(is_y_marker).astype(bool)]
+    heights = calls.set_index(["sample", "marker", "allele"])["height"]
+    alleles = heights >= threshold
+    for repeats, ratio in [(1, 0.15), (-1, 0.05)]:
+        parents = [(sample, marker, shifted(a, repeats)) for sample, marker, a in heights.index]
+        alleles &= heights >= ratio * heights.reindex(parents, fill_value=0).to_numpy()
+    most = alleles.groupby(["sample", "marker"]).sum().groupby("sample").max()
+    return ((most + 1) // 2).reindex(peaks["sample"].unique(), fill_value=0).rename("noc")

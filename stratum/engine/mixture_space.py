@@ -1,0 +1,100 @@
+"""Coordinates for a mixture's continuous parameters, their prior, and their symmetry."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+from math import lgamma
+
+import numpy as np
+from jaxtyping import Float
+
+Points = Float[np.ndarray, "draws dimensions"]
+ByPerson = Float[np.ndarray, "draws contributors"]
+
+
+@dataclass(frozen=True)
+class MixtureSpace:
+    """Dirichlet proportions, a standard normal trait for each person, and normal nuisance terms.
+
+    The coordinates are contrasts of the log proportions and of the traits, since only differences
+    between people matter. The unknowns, who come last, can be relabelled freely.
+    """
+
+    contributors: int
+    unknowns: int
+    concentration: float
+    traits: bool
+    nuisance: int
+
+    @property
+    def dimensions(self) -> int:
+        return (self.contributors - 1) * (1 + self.traits) + self.nuisance
+
+    @cached_property
+    def _contrasts(self) -> Float[np.ndarray, "contributors-1 contributors"]:
+        """An orthonormal basis of the vectors that sum to zero."""
+        return np.linalg.svd(np.ones((1, self.contributors)))[2][1:]
+
+    def unpack(self, points: Points) -> tuple[ByPerson, ByPerson, np.ndarray]:
+        """Proportions, traits and nuisance terms."""
+        free = self.contributors - 1
+        logs = points[:, :free] @ self._contrasts
+        shares = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -300))
+        traits = points[:, free : 2 * free] @ self._contrasts if self.traits else 0 * shares
+        nuisance = points[:, self.dimensions - self.nuisance :]
+        return shares / shares.sum(axis=1, keepdims=True), traits, nuisance
+
+    def pack(self, proportions: ByPerson, traits: ByPerson, nuisance: np.ndarray) -> Points:
+        blocks = [np.log(proportions), traits] if self.traits else [np.log(proportions)]
+        return np.hstack([*(block @ self._contrasts.T for block in blocks), nuisance])
+
+    def log_prior(self, points: Points) -> Float[np.ndarray, " draws"]:
+        people, alpha = self.contributors, self.concentration
+        normal = points[:, people - 1 :]
+        constant = lgamma(people * alpha) - people * lgamma(alpha) + np.log(people) / 2
+        constant -= normal.shape[1] * np.log(2 * np.pi) / 2
+        shares = alpha * np.log(self.unpack(points)[0]).sum(axis=1)
+        return constant + shares - (normal**2).sum(axis=1) / 2
+
+    def draw(self, count: int, rng: np.random.Generator) -> Points:
+        """Draws from the prior."""
+        proportions = rng.dirichlet(np.full(self.contributors, self.concentration), count)
+        traits = rng.normal(size=proportions.shape)
+        return self.pack(proportions, traits, rng.normal(size=(count, self.nuisance)))
+
+    def in_order(self, points: Points) -> Points:
+        """The same mixtures, with the unknowns in order of their shares."""
+        proportions, traits, nuisance = self.unpack(points)
+        keys = proportions.copy()
+        keys[:, : self.contributors - self.unknowns] = -1
+        order = np.argsort(keys, axis=1, kind="stable")
+        return self.pack(
+            *(np.take_along_axis(v, order, 1) for v in (proportions, traits)), nuisance
+        )
+
+    def with_one_more(self, points: Points, rng: np.random.Generator) -> Points:
+        """Mixtures here that resemble `points`, which have one unknown fewer.
+
+        Someone gives up part of their share, mostly a small part, to the newcomer.
+        """
+        fewer = MixtureSpace(
+            self.contributors - 1, self.unknowns - 1, self.concentration, self.traits, self.nuisance
+        )
+        proportions, traits, nuisance = fewer.unpack(points)
+        rows = np.arange(len(points))
+        giver = np.argmin(proportions / rng.exponential(size=proportions.shape), axis=1)
+        part = proportions[rows, giver] * rng.uniform(size=len(points)) / 2
+        proportions[rows, giver] -= part
+        newcomer = traits[rows, giver] / 2 + rng.normal(size=len(points))
+        return self.pack(np.c_[proportions, part], np.c_[traits, newcomer], nuisance)
+
+    @cached_property
+    def relabellings(self) -> Float[np.ndarray, "orders dimensions dimensions"]:
+        """Every reordering of the unknowns, as an orthogonal map of the coordinates."""
+        known, free = self.contributors - self.unknowns, self.contributors - 1
+        orders = [[*range(known), *order] for order in permutations(range(known, free + 1))]
+        blocks = self._contrasts @ self._contrasts.T[orders]
+        maps = np.tile(np.eye(self.dimensions), (len(orders), 1, 1))
+        for start in range(0, free * (1 + self.traits), max(free, 1)):
+            maps[:, start : start + free, start : start + free] = blocks
+        return maps

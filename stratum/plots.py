@@ -1,0 +1,123 @@
+"""Figures, from plain tables. None of them goes through pyplot or changes its state."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+from stratum.io.output import replacing
+
+_DYES = {"B": "#1f66c1", "G": "#2a9147", "Y": "#333333", "R": "#cf2f2f", "P": "#8444b0"}
+_INK = "#1f66c1"
+_MAX_ROWS = 40
+
+
+class _Figure(Figure):
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__((width, height), layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        """Show in a notebook even if pyplot was never imported."""
+        self.savefig(image := io.BytesIO(), format="png", dpi=100)
+        return image.getvalue()
+
+
+def save_figure(figure: Figure, path: str | Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=150)
+
+
+def plot_profile(peaks: pd.DataFrame) -> Figure:
+    """One sample's peaks, a panel a dye."""
+    dyes = list(peaks["dye"].unique())
+    figure = _Figure(11, 0.6 + 1.7 * len(dyes))
+    panels = figure.subplots(len(dyes), sharex=True, squeeze=False)[:, 0]
+    for axes, dye in zip(panels, dyes, strict=True):
+        own = peaks[(peaks["dye"] == dye) & (peaks["height"] > 0)]
+        top = max(own["height"].max(), 50) if len(own) else 50
+        axes.vlines(own["size"], 0, own["height"], color=_DYES.get(dye, _INK), linewidth=1.5)
+        for marker, at in own.groupby("marker"):
+            centre = np.average(at["size"], weights=at["height"] ** 2)
+            axes.text(
+                centre, 1.2 * top, marker, ha="center", size=8, weight="bold", parse_math=False
+            )
+            for peak in at[at["height"] > 0.15 * at["height"].max()].itertuples():
+                axes.text(peak.size, peak.height, peak.allele, ha="center", va="bottom", size=6)
+        axes.set(ylim=(0, 1.38 * top), ylabel="RFU")
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_title(peaks["sample"].iloc[0], loc="left", parse_math=False)
+    panels[-1].set_xlabel("fragment size (bp)")
+    return figure
+
+
+def plot_curves(curves: pd.DataFrame, dyes: pd.Series) -> Figure:
+    """A calibration's curves: a panel a quantity, and a line a marker in its dye's colour."""
+    panels = curves.groupby(["panel", "covariate"], sort=False)
+    columns = -(-len(panels) // 2)
+    figure = _Figure(3.1 * columns, 5.6)
+    grid = figure.subplots(2, columns, squeeze=False).T.ravel()
+    for axes, ((title, covariate), panel) in zip(grid, panels, strict=False):
+        for marker, line in panel.groupby("marker"):
+            axes.plot(line["x"], line["y"], color=_DYES.get(dyes[marker], _INK), lw=1, alpha=0.7)
+        axes.set(xscale="log", xlabel=covariate)
+        axes.set_title(title, size=10)
+        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.set_ylim(0, 1 if 0.5 < panel["y"].max() <= 1 else None)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle("A line for each marker, in the colour of its dye", size=10)
+    return figure
+
+
+def plot_posteriors(posterior: pd.DataFrame, statuses: pd.Series) -> Figure:
+    """A row for each sample, shaded by the probability of each number of contributors."""
+    named = len(posterior) <= _MAX_ROWS
+    if not named:
+        mean = (posterior * posterior.columns).sum(axis=1, skipna=False)
+        posterior = posterior.loc[mean.sort_values().index]
+    margin = 0.075 * posterior.index.str.len().max() if named else 0.5
+    figure = _Figure(
+        2 + margin + 0.7 * posterior.shape[1], 1.2 + 0.3 * len(posterior) if named else 6
+    )
+    axes = figure.subplots()
+    image = axes.imshow(
+        posterior, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none"
+    )
+    axes.set_xticks(range(posterior.shape[1]), posterior.columns)
+    axes.set(xlabel="number of contributors", title="Posterior probability")
+    if not named:
+        axes.set_ylabel("samples, in order of posterior mean")
+        figure.colorbar(image)
+        return figure
+    axes.set_yticks(range(len(posterior)), posterior.index, parse_math=False)
+    for (row, column), p in np.ndenumerate(posterior.to_numpy()):
+        if p >= 0.005:
+            axes.text(column, row, f"{p:.2f}", ha="center", va="center", c="w" if p > 0.6 else "k")
+    for row in np.flatnonzero(posterior.isna().all(axis=1)):
+        axes.text(-0.4, row, statuses.iloc[row][:45], va="center", style="italic", parse_math=False)
+    return figure
+
+
+def plot_score(confusion: pd.DataFrame, reliability: pd.DataFrame) -> Figure:
+    figure = _Figure(9, 4.2)
+    left, right = figure.subplots(1, 2)
+    shares = confusion.div(confusion.sum(axis=1), axis=0).to_numpy()
+    left.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), count in np.ndenumerate(confusion.to_numpy()):
+        colour = "w" if shares[row, column] > 0.6 else "k"
+        left.text(column, row, count or "", ha="center", va="center", color=colour)
+    left.set_xticks(range(confusion.shape[1]), [n or "none" for n in confusion.columns])
+    left.set_yticks(range(len(confusion)), confusion.index)
+    left.set(xlabel="most probable number", ylabel="true number", title="Samples")
+
+    x, y, counts = (reliability[name] for name in ("confidence", "accuracy", "samples"))
+    right.plot([0, 1], [0, 1], color="0.75", linewidth=1)
+    right.errorbar(x, y, np.sqrt(x * (1 - x) / counts), fmt="o", color=_INK, clip_on=False)
+    for point, count in zip(zip(x, y, strict=True), counts, strict=True):
+        right.annotate(count, point, xytext=(5, -10), textcoords="offset points", size=8)
+    right.set(xlim=(0.25, 1.02), ylim=(0, 1.02), title="Reliability (samples, standard errors)")
+    right.set(xlabel="probability of the most probable number", ylabel="share that was right")
+    right.spines[["top", "right"]].set_visible(False)
+    return figure
