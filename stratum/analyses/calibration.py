@@ -19,12 +19,13 @@ from stratum.io.tables import Source
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import refuse_wrong_donors
 from stratum.models.gaussian.model import GaussianModel
+from stratum.models.molecular.model import MolecularModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CalibratedModel = GaussianModel
-MODELS: dict[str, type[CalibratedModel]] = {"gaussian": GaussianModel}
+CalibratedModel = MolecularModel | GaussianModel
+MODELS: dict[str, type[CalibratedModel]] = {"molecular": MolecularModel, "gaussian": GaussianModel}
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +84,7 @@ def calibrate(
     genotypes: Genotypes,
     donors: Source | None = None,
     *,
-    model: str = "gaussian",
+    model: str = "molecular",
     threshold: Threshold = None,
     donor_pattern: str | None = None,
     **options: Any,

@@ -48,6 +48,11 @@ class LabProtocol:
             raise InputError("no calibration profile has a peak above the threshold")
         return replace(protocol, lowest_peak=float(lowest.quantile(0.9)))
 
+    @property
+    def is_uncut(self) -> bool:
+        """Whether profiles show their baseline noise."""
+        return max(self.thresholds.values()) <= 2
+
     def with_threshold(self, threshold: Threshold) -> "LabProtocol":
         thresholds = thresholds_by_marker(threshold, self.kit, self.thresholds)
         for marker, value in thresholds.items():

@@ -1,0 +1,1 @@
+"""A model that counts template molecules, over a background learnt from unfiltered exports."""

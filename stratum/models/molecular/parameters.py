@@ -1,0 +1,97 @@
+"""The molecular model's parameters for alleles, and the priors on all of its parameters."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from stratum.components.background import COVARIATES, KNOTS, BackgroundParameters
+from stratum.components.molecules import PeakShape
+from stratum.engine.regression import Prior
+
+
+class Dosing(NamedTuple):
+    """What the marker's amount and the sample's trend say about one position."""
+
+    marker: Int[Array, ""]
+    signal: Float[Array, ""]
+    """The RFU of one copy of an allele, if all the DNA were one person's."""
+    beyond: Float[Array, ""]
+    """The position's size less the mean size of the marker's signal, in bp."""
+    is_y: Float[Array, ""]
+    conditions: Float[Array, " 4"]
+    """The log of the marker's amount over its trend, the trend's decay and slope, and its level."""
+
+
+class AlleleParameters(NamedTuple):
+    log_gain: Float[Array, " markers"]
+    """RFU for each template molecule."""
+    gain_slopes: Float[Array, " 3"]
+    """How far a change in signal is one in yield, as under inhibition, and not in molecules."""
+    size_slope: Float[Array, " markers"]
+    """Of the log height within a marker, per 100 bp."""
+    trend_share: Float[Array, ""]
+    log_y_ratio: Float[Array, ""]
+    log_scale: Float[Array, ""]
+    log_molecule_cv: Float[Array, ""]
+    log_extra_cv: Float[Array, " markers"]
+    power_logits: Float[Array, " 2"]
+    stray_logit: Float[Array, ""]
+    log_stray_cv: Float[Array, ""]
+
+    def at(self, dosing: Dosing) -> tuple[PeakShape, Array, Array]:
+        """A position's peak shape, its molecules for a dose of 1, and its gain."""
+        marker = dosing.marker
+        shape = PeakShape(
+            molecule_cv=jnp.exp(self.log_molecule_cv),
+            extra_cv=jnp.exp(self.log_extra_cv)[marker],
+            powers=0.05 + jax.nn.sigmoid(self.power_logits),
+            stray_share=jax.nn.sigmoid(self.stray_logit),
+            stray_cv=jnp.exp(self.log_stray_cv),
+        )
+        log_gain = self.log_gain[marker] + dosing.conditions[:3] @ self.gain_slopes
+        slope = self.size_slope[marker] / 100 + self.trend_share * dosing.conditions[3]
+        shift = self.log_scale + slope * dosing.beyond + self.log_y_ratio * dosing.is_y
+        return shape, dosing.signal * jnp.exp(shift - log_gain), jnp.exp(log_gain)
+
+
+def allele_priors(markers: int, gain: float) -> AlleleParameters:
+    return AlleleParameters(
+        log_gain=Prior(np.full(markers, np.log(gain)), 0.25, shared=1.0),
+        gain_slopes=Prior(np.zeros(3), 0.3),
+        size_slope=Prior(np.zeros(markers), 0.2, shared=0.5),
+        trend_share=Prior(1.0, 0.3),
+        log_y_ratio=Prior(0.0, 0.2),
+        log_scale=Prior(0.0, 0.1),
+        log_molecule_cv=Prior(np.log(0.35), 0.3),
+        log_extra_cv=Prior(np.full(markers, np.log(0.05)), 0.3, shared=0.5),
+        power_logits=Prior(np.zeros(2), 1.0),
+        stray_logit=Prior(-5.0, 0.7),
+        log_stray_cv=Prior(np.log(0.6), 0.2),
+    )
+
+
+def background_priors(markers: int, dyes: int, noise: float) -> BackgroundParameters:
+    """Centred on what is commonly reported of STR kits, and wide enough for any of them."""
+    ratios = np.log([0.06, 0.003, 0.005, 0.001, 0.002, 0.001, 0.0005, 0.0002])
+    start = np.zeros((len(KNOTS) - 1 + len(COVARIATES), 8))
+    start[0] = [-2.5, -3.0, -6.0, 0.0, 0.4, *np.log([0.3, 0.45, 0.8])]
+    # As the artefacts grow, a peak becomes certain and its height more regular.
+    start[1 : len(KNOTS) - 1, :3] = np.array([0.5, 1.0, 1.5, 2.0, 2.0, 2.0, 1.0])[:, None]
+    start[1 : len(KNOTS) - 1, 5:] = np.array([0, 0, 0, -0.1, -0.2, -0.3, -0.1])[:, None]
+    sds = np.tile([0.7, 0.7, 0.7, 0.15, 0.15, 0.25, 0.25, 0.25], (len(start), 1))
+    sds[0] *= 2
+    return BackgroundParameters(
+        log_ratios=Prior(np.tile(ratios, (markers, 1)), 0.6, shared=1.0),
+        length_slope=Prior(np.full(markers, 0.1), 0.04, shared=0.05),
+        partial_shift=Prior(np.zeros(markers), 0.25),
+        log_pull_up=Prior(np.full((dyes, dyes), np.log(0.003)), 1.0, shared=1.0),
+        log_gap_factors=Prior(np.log([1.0, 0.5, 0.1]), np.array([0.01, 1.0, 1.0])),
+        log_noise=Prior(np.full(markers, np.log(noise)), 0.35, shared=0.5),
+        noisiness_slope=Prior(0.7, 0.3),
+        noise_log_odds=Prior(np.zeros(markers), 0.3),
+        regression=Prior(start, sds),
+        rare=Prior(np.array([[-10, np.log(50), 0.2], [-6, np.log(30), -0.5]]), np.array([[1.5, 0.5, 0.1], [1.5, 0.7, 0.3]])),
+    )
