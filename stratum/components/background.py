@@ -3,7 +3,7 @@
 Each observed peak nearby is expected to leave a fixed share of its height at the position: stutter,
 shoulders and pull-up. Their sum and the baseline noise give a typical height. A regression on how
 much of that is artefact, and of which kind, then gives the chance of a peak and the spread of its
-height, as a mixture of log-normals.
+height, as a mixture of log-normals. Three rare kinds of peak give it a heavy tail.
 """
 
 from typing import NamedTuple
@@ -22,17 +22,20 @@ NEIGHBOURS = (
     "minus_1bp",
     "plus_1bp",
     "plus_2bp",
-    "smear",
 )
 """The artefacts within a dye, by what the position is to the peak that causes them."""
 PULL_UP_GAPS = (0.5, 1.1, 3.1)
 """Peaks of other dyes are classed by the first of these distances, in bp, that they are within."""
 
-KNOTS = np.array([0.0, 0.2, 0.5, 1.0, 1.6, 2.4, 3.5, 5.0, 7.0])
+KNOTS = np.array([0.0, 0.2, 0.5, 1.0, 1.6, 2.4, 3.5, 5.5])
 """The regression has a smooth step from each of these log(1 + artefact / noise) to the next but one."""
-COVARIATES = ("reverse", "forward", "shoulder", "pull_up", "shadow", "noisiness")
-ORDINARY = 3
-"""The log-normals around the typical height. Two more follow: spikes and drop-in."""
+COVARIATES = ("stutter_share", "pull_up_share", "shadow", "noisiness", "damage")
+ORDINARY = 2
+"""The log-normals around the typical height: a narrow one and a wide one."""
+RARE = ("spike", "stray_molecule", "echo")
+"""Unrelated to anything; drop-in or a slip in the first cycles; a large part of a peak close by."""
+
+_LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 
 
 class Site(NamedTuple):
@@ -47,12 +50,18 @@ class Site(NamedTuple):
     frequency: Float[Array, ""]
     noisiness: Float[Array, ""]
     """The log of this run's baseline noise over the usual."""
+    damage: Float[Array, ""]
+    """How far the sample's signal leans to short fragments, in units of 50 bp."""
     neighbours: Float[Array, " neighbours"]
     other_dyes: Float[Array, "dyes gaps"]
     height: Float[Array, ""]
     """0 if there is no peak."""
     limit: Float[Array, ""]
     """A peak below this would not be seen."""
+    offset: Float[Array, ""]
+    """The peak's size less the size that the marker's other peaks predict, in bp."""
+    offset_doubt: Float[Array, ""]
+    """From 0 to 1 as fewer peaks make that prediction, or -1 if no size was measured."""
 
 
 class BackgroundParameters(NamedTuple):
@@ -66,10 +75,17 @@ class BackgroundParameters(NamedTuple):
     log_noise: Float[Array, " markers"]
     noisiness_slope: Float[Array, ""]
     noise_log_odds: Float[Array, " markers"]
-    regression: Float[Array, "terms 8"]
-    """Log odds of each ordinary part against no peak, two shifts of the median, and log sds."""
-    rare: Float[Array, "2 3"]
-    """Log odds, log median and log sd, of spikes and of drop-in."""
+    regression: Float[Array, "terms 6"]
+    """The log odds of each ordinary part against no peak, their log sds, the wide one's shift, and
+    the log odds that the peak sits at the allele's size."""
+    rare: Float[Array, "3 3"]
+    """Each rare part's log odds, log median and log sd."""
+    log_slip_rates: Float[Array, " 3"]
+    """Of stray molecules, for 1000 RFU of each stutter parent, against drop-in at frequency 1."""
+    slip_powers: Float[Array, " 2"]
+    """How their rate goes with the parent's height, and with damage."""
+    log_offset_sds: Float[Array, " 4"]
+    """Of a true peak's size: at best, from noise, and from doubt. Then of any other peak's."""
 
 
 class Background(NamedTuple):
@@ -80,6 +96,18 @@ class Background(NamedTuple):
     """No peak, then each log-normal."""
     log_medians: Float[Array, " parts"]
     log_sds: Float[Array, " parts"]
+    on_size: Float[Array, " parts"]
+    """The chance that each part's peak sits at the allele's size, as a true one does."""
+    log_on_size: Float[Array, ""]
+    """The log density of the observed size if it does, and if it does not."""
+    log_off_size: Float[Array, ""]
+
+
+def true_size_sd(parameters: BackgroundParameters, site: Site, noise: Array) -> Array:
+    """The scale of the Student t, with 4 degrees of freedom, of a true peak's offset."""
+    best, noisy, doubted, widest = jnp.exp(2 * parameters.log_offset_sds)
+    variance = best + noisy * (noise / (site.height + 1)) ** 2 + doubted * abs(site.offset_doubt)
+    return jnp.sqrt(variance * widest / (variance + widest))
 
 
 @jax.jit
@@ -88,38 +116,57 @@ def background_at(parameters: BackgroundParameters, site: Site) -> Background:
     p, marker = parameters, site.marker
     growth = 1 + p.length_slope[marker] * site.length + p.partial_shift[marker] * site.partial
     growth = (growth + jnp.sqrt(growth**2 + 0.05)) / 2
-    growth = jnp.where(np.arange(len(NEIGHBOURS)) < 3, growth, 1.0)
-    own = jnp.exp(p.log_ratios)[marker] * growth * site.neighbours
+    own = jnp.exp(p.log_ratios)[marker] * site.neighbours
+    stutter = growth * own[:3].sum()
     pull_up = jnp.exp(p.log_pull_up)[site.dye] @ site.other_dyes @ jnp.exp(p.log_gap_factors)
-    artefact = own.sum() + pull_up
-    log_noise = p.log_noise[marker] + p.noisiness_slope * site.noisiness
-    noise = jnp.exp(log_noise)
+    artefact = stutter + own[3:].sum() + pull_up
+    noise = jnp.exp(p.log_noise[marker] + p.noisiness_slope * site.noisiness)
     # Noise shows where nothing else does, and hardly adds to what is taller.
-    typical = jnp.hypot(noise + artefact / 3, artefact * np.sqrt(8 / 9))
+    log_typical = jnp.log(noise**2 + noise * artefact * (2 / 3) + artefact**2) / 2
 
     along = jnp.clip((jnp.log1p(artefact / noise) - KNOTS[:-2]) / (KNOTS[2:] - KNOTS[:-2]), 0, 1)
-    ramps = along**2 * (3 - 2 * along)
-    shares = jnp.stack([own[0], own[2], own[3:7].sum(), pull_up]) / (artefact + noise)
     shadow = jnp.log1p((site.neighbours[4] + site.neighbours[5]) / 100)
-    terms = jnp.concatenate([jnp.ones(1), ramps, shares, jnp.stack([shadow, site.noisiness])])
-    log_odds, shifts, log_sds = jnp.split(terms @ p.regression, [ORDINARY, 2 * ORDINARY - 1])
+    total = artefact + noise
+    covariates = [stutter / total, pull_up / total, shadow, site.noisiness, site.damage]
+    terms = jnp.concatenate([jnp.ones(1), along**2 * (3 - 2 * along), jnp.stack(covariates)])
+    log_odds, log_sds, shift, on_size = jnp.split(terms @ p.regression, [2, 4, 5])
+    log_odds += p.noise_log_odds[marker] * noise / total
+    ordinary = jax.nn.log_softmax(jnp.pad(log_odds, (1, 0)))
 
-    log_odds += p.noise_log_odds[marker] * noise / (artefact + noise)
-    ordinary = jax.nn.log_softmax(jnp.concatenate([jnp.zeros(1), log_odds]))
-    # Drop-in is of alleles that people have, so it goes by their frequency.
-    rare = p.rare[:, 0] + jnp.stack([0.0, jnp.log(site.frequency + 1e-3)])
-    log_weights = jnp.concatenate([ordinary, rare]) - jnp.log1p(jnp.exp(rare).sum())
-    medians = jnp.log(typical) + jnp.concatenate([jnp.zeros(1), shifts])
-    medians = jnp.concatenate([medians, jnp.log(jnp.exp(p.rare[:, 1]) + artefact)])
-    return Background(artefact, noise, log_weights, medians, jnp.concatenate([log_sds, p.rare[:, 2]]))
+    parents = jnp.log(site.neighbours[:3] / 1000 + 1e-6)
+    slips = growth * jnp.exp(p.log_slip_rates + p.slip_powers[0] * parents).sum()
+    strays = site.frequency + 1e-3 + slips * jnp.exp(p.slip_powers[1] * site.damage)
+    close = jnp.maximum(site.neighbours[3:].max(), site.other_dyes[:, 0].max()) + 1
+    rare = p.rare[:, 0] + jnp.log(jnp.stack([1.0, strays, close / (close + 100) / (1 + close / 500)]))
+    rare_medians = jnp.exp(p.rare[:, 1]) * jnp.stack([1.0, 1.0, jnp.sqrt(close)]) + artefact
+
+    sd, widest = true_size_sd(p, site, noise), jnp.exp(p.log_offset_sds[3])
+    sized = (site.offset_doubt >= 0) & (site.height > 0)
+    return Background(
+        artefact=artefact,
+        noise=noise,
+        log_weights=jnp.concatenate([ordinary, rare]) - jnp.log1p(jnp.exp(rare).sum()),
+        log_medians=jnp.concatenate([log_typical + jnp.pad(shift, (1, 0)), jnp.log(rare_medians)]),
+        log_sds=jnp.concatenate([log_sds, p.rare[:, 2]]),
+        on_size=jnp.concatenate([jnp.tile(jax.nn.sigmoid(on_size), 2), jnp.array([0.2, 1, 0.2])]),
+        log_on_size=sized * (jnp.log(3 / 8 / sd) - 2.5 * jnp.log1p((site.offset / sd) ** 2 / 4)),
+        log_off_size=sized * (-((site.offset / widest) ** 2) / 2 - jnp.log(widest) - _LOG_ROOT_2PI),
+    )
+
+
+backgrounds_at = jax.jit(jax.vmap(background_at, (None, 0)))
 
 
 @jax.jit
 def log_background(background: Background, height: Array, limit: Array) -> Array:
-    """The log density of a height or, at height 0, the log probability of nothing above `limit`."""
-    _, _, log_weights, log_medians, log_sds = background
+    """The log density of a peak or, at height 0, the log probability of nothing above `limit`.
+
+    The density of its size is taken relative to a true peak's, `background.log_on_size`.
+    """
+    b = background
     log_height = jnp.log(jnp.where(height > 0, height, limit))
-    z = (log_height - log_medians) * jnp.exp(-log_sds)
-    seen = jax.nn.logsumexp(log_weights[1:] - z**2 / 2 - log_sds) - np.log(2 * np.pi) / 2
-    weights = jnp.exp(log_weights)
-    return jnp.where(height > 0, seen - log_height, jnp.log(weights[0] + weights[1:] @ ndtr(z) + 1e-12))
+    z = (log_height - b.log_medians) * jnp.exp(-b.log_sds)
+    sizing = b.on_size + (1 - b.on_size) * jnp.exp(b.log_off_size - b.log_on_size)
+    seen = jnp.exp(b.log_weights[1:] - z**2 / 2 - b.log_sds - _LOG_ROOT_2PI - log_height) @ sizing
+    weights = jnp.exp(b.log_weights)
+    return jnp.log(jnp.where(height > 0, seen, weights[0] + weights[1:] @ ndtr(z)) + 1e-100)

@@ -32,6 +32,7 @@ def fit_records(
     records: Any,
     weights: np.ndarray,
     what: str,
+    start: Parameters | None = None,
 ) -> Parameters:
     """The posterior mode. `priors` has the parameters' structure, with a `Prior` at each leaf.
 
@@ -50,6 +51,8 @@ def fit_records(
     data = jax.device_put((template, grouped, np.where(order < count, weights[order % count], 0.0)))
 
     standard = np.zeros(len(mean))
+    if start is not None:
+        standard = np.linalg.solve(root, np.concatenate([np.ravel(v) for v in jax.tree.leaves(start)]) - mean)
     for round_ in range(_ROUNDS):
         point = mean + root @ standard
         slopes = np.asarray(_group_slopes(log_likelihood, point, *data)) @ root

@@ -86,6 +86,7 @@ def located(peaks: pd.DataFrame, kit: Kit) -> pd.DataFrame:
     return peaks.assign(
         dye=np.array([kit[name].dye for name in names], dtype=object)[markers],
         nominal=nominal,
+        sized=peaks["size"].notna(),
         size=np.where(peaks["size"].isna(), nominal, peaks["size"]),
     )
 

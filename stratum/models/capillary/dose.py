@@ -33,6 +33,11 @@ _LARGEST_DOSE = 6.0
 DOSES = _LARGEST_DOSE * (np.arange(1, _INTERVALS + 4) / (_INTERVALS + 2)) ** 4
 """Evenly spaced in the fourth root, which is nearly as good as the log and much faster to take."""
 
+LEVELS = np.array([-2.4, -1.0, 1.0, 2.4])
+"""Where a standard normal parameter that changes the curves' shape is evaluated."""
+
+_LAST_LEVEL = 2.8
+_CUBIC_THROUGH_LEVELS = np.linalg.inv(np.vander(LEVELS, increasing=True))
 _CUBIC_THROUGH_FOUR = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
 _POSITIONS_A_MARKER = 24
 
@@ -41,8 +46,11 @@ class MarkerResponse(NamedTuple):
     """The log probability of what was seen at each of a marker's positions."""
 
     positions: Positions
-    curves: Float[np.ndarray, "alleles settings doses"]
-    """At each of `DOSES`. A second setting is for when the allele one repeat up is carried too."""
+    curves: Float[np.ndarray, "alleles settings levels doses"]
+    """At each of `DOSES`. A second setting is for when the allele one repeat up is carried too.
+
+    There is one level, or one for each of `LEVELS` of the first nuisance parameter.
+    """
     uncarried: Float[np.ndarray, " alleles"]
     """When nobody carries the allele."""
     loadings: Float[np.ndarray, "alleles nuisance"]
@@ -74,9 +82,9 @@ class DoseEvidence:
         )
 
     @cached_property
-    def _cubics(self) -> Float[np.ndarray, "alleles settings intervals 4"]:
+    def _cubics(self) -> Float[np.ndarray, "alleles settings levels intervals 4"]:
         curves = np.concatenate([response.curves for response in self.responses])
-        return np.lib.stride_tricks.sliding_window_view(curves, 4, axis=2) @ _CUBIC_THROUGH_FOUR.T
+        return np.lib.stride_tricks.sliding_window_view(curves, 4, axis=3) @ _CUBIC_THROUGH_FOUR.T
 
     def likelihood(self, proposition: Proposition) -> "DoseLikelihood":
         require_double_precision()
@@ -93,7 +101,7 @@ class DoseEvidence:
             plan = plan_sum([part.graph for part in parts], {(1, 1): room, (0, 3): 2 * room})
             backgrounds = plan.padded((0, 3), np.concatenate([part.backgrounds for part in parts]))
             parent_known = np.concatenate([part.parent_known for part in parts])
-            cubics = np.where(parent_known[:, None, None, None], cubics[:, 1:], cubics)
+            cubics = np.where(parent_known[:, None, None, None, None], cubics[:, 1:], cubics)
         columns = zip(
             *((r.uncarried, r.positions.sizes, r.loadings) for r in self.responses), strict=True
         )
@@ -161,7 +169,7 @@ def _lay_out(response: MarkerResponse, proposition: Proposition, drawn: list[int
 
 
 class _Signals(NamedTuple):
-    cubics: Float[Array, "*alleles settings intervals 4"]
+    cubics: Float[Array, "*alleles settings levels intervals 4"]
     fixed: Float[Array, "*alleles contributors"]
     uncarried: Float[Array, " *alleles"]
     sizes: Float[Array, " *alleles"]
@@ -192,7 +200,11 @@ class DoseLikelihood:
         shares /= shares.sum(axis=1, keepdims=True)
         shares *= jnp.exp(self.signals.loadings @ parameters.nuisance)[:, None]
         fixed = (self.signals.fixed[:, :, None] * shares).sum(axis=1)
-        tables = [Partial(_log_table, self.signals, fixed, shares[:, self.drawn])]
+        blend = jnp.ones((1, fixed.shape[1]))
+        if self.signals.cubics.shape[2] > 1:
+            level = jnp.clip(parameters.nuisance[0], -_LAST_LEVEL, _LAST_LEVEL)
+            blend = (jnp.vander(level, 4, increasing=True) @ _CUBIC_THROUGH_LEVELS).T
+        tables = [Partial(_log_table, self.signals, fixed, shares[:, self.drawn], blend)]
         if self.backgrounds is not None:
             tables.append(stored_tables(self.backgrounds[:, :, None]))
         by_marker = genotype_sum(self.plan, tuple(tables))[: self.markers]
@@ -203,6 +215,7 @@ def _log_table(
     signals: _Signals,
     fixed_doses: Float[Array, "alleles draws"],
     shares: Float[Array, "alleles unknowns draws"],
+    blend: Float[Array, "levels draws"],
     row: Array,
 ) -> Float[Array, "entries draws"]:
     signal, doses, own_shares = jax.tree.map(
@@ -211,15 +224,18 @@ def _log_table(
     copies = table_copies(len(own_shares), 1)[:, :, 0]
     doses = doses[None] + copies.astype(float) @ own_shares
     carried = (signal.fixed.any() | copies.any(axis=1))[:, None]
-    table = jnp.where(carried[None], _interpolate(signal.cubics, doses), signal.uncarried)
+    table = jnp.where(carried[None], _interpolate(signal.cubics, doses, blend), signal.uncarried)
     return table.reshape(-1, table.shape[2])
 
 
-def _interpolate(cubics: Float[Array, "settings intervals 4"], doses: Array) -> Array:
+def _interpolate(cubics: Float[Array, "settings levels intervals 4"], doses: Array, blend: Array) -> Array:
     doses = jnp.clip(doses, DOSES[1], DOSES[-2])
     place = jnp.sqrt(jnp.sqrt(doses * (1 / _LARGEST_DOSE))) * (_INTERVALS + 2) - 2
     interval = jnp.minimum(place.astype(jnp.int32), _INTERVALS - 1)
     within = (place - interval)[None]
     # One gather of whole rows is several times faster than one for each coefficient.
-    a, b, c, d = rows_of(cubics.swapaxes(0, 1), interval).transpose(3, 2, 0, 1)
-    return a + within * (b + within * (c + within * d))
+    gathered = rows_of(jnp.moveaxis(cubics, 2, 0), interval).transpose(3, 4, 2, 0, 1)
+    return sum(
+        weight * (a + within * (b + within * (c + within * d)))
+        for weight, (a, b, c, d) in zip(blend[:, None, None], gathered, strict=True)
+    )

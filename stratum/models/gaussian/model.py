@@ -119,7 +119,7 @@ class GaussianModel:
         for positions, scored in layouts:
             count = len(positions.alleles)
             background = dict(zip(scored, backgrounds[start:], strict=False))
-            own = curves[start : start + count]
+            own = curves[start : start + count, :, None]
             responses.append(
                 MarkerResponse(positions, own, np.zeros(count), np.zeros((count, 0)), background)
             )

@@ -1,6 +1,7 @@
 """Fit the molecular model: first the background, then the amounts, then the alleles."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from stratum.components.background import (
     BackgroundParameters,
     Site,
     background_at,
+    backgrounds_at,
     log_background,
 )
 from stratum.components.molecules import log_peak
@@ -24,10 +26,11 @@ from stratum.genetics.kit import tallest_calls
 from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import marker_grids
-from stratum.models.molecular.amounts import Amounts, estimate_amounts, signal_above_background
+from stratum.models.molecular.amounts import Amounts, dosings, estimate_amounts, signal_above_background
 from stratum.models.molecular.parameters import (
     AlleleParameters,
     Dosing,
+    MolecularParameters,
     allele_priors,
     background_priors,
 )
@@ -36,16 +39,10 @@ from stratum.models.molecular.sites import Layout, Peaks, dyes_of
 _STRATUM_RECORDS = 6000
 """Commonplace background records are thinned to about this many of a kind, and weighted up."""
 _MAX_MARKER_RECORDS = 16_000
+_GAIN_KNOTS = np.array([-0.9, -0.5, 0.0, 0.5, 0.9])
+_LOG_GAINS = np.linspace(-1, 1, 101)
+_GAIN_SDS = np.linspace(0.05, 0.4, 36)
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(3)
-
-
-class MolecularParameters(NamedTuple):
-    background: BackgroundParameters
-    alleles: AlleleParameters
-    efficiencies: Float[np.ndarray, " markers"]
-    """Each marker's signal relative to the others', or 0 for one that was not calibrated."""
-    baseline: Float[np.ndarray, " dyes"]
-    """The usual log height of off-ladder peaks."""
 
 
 def fit_parameters(
@@ -74,7 +71,7 @@ def fit_parameters(
 
     # Only sites with a peak or an allele matter from here on.
     relevant = np.nonzero((sites.height > 0) | (copies > 0))
-    found = in_blocks(lambda own: backgrounds(background, own), jax.tree.map(lambda v: v[relevant], sites), size=4096)
+    found = in_blocks(lambda own: backgrounds_at(background, own), jax.tree.map(lambda v: v[relevant], sites), size=4096)
     signal = np.zeros(copies.shape)
     signal[relevant] = signal_above_background(sites.height[relevant], found.artefact, found.noise)
     places = np.zeros(copies.shape, dtype=int)
@@ -83,44 +80,51 @@ def fit_parameters(
     gains = np.full(len(protocol.kit), _rough_gain(sites.height, copies, layout.markers))
     efficiencies = 1.0 * np.isin(np.arange(len(gains)), layout.markers)
     for _ in range(6):
-        amounts = amounts_of(layout, signal, efficiencies, gains)
+        amounts = estimate_amounts(layout, signal, efficiencies, gains)
         weights = np.minimum(amounts.trend / gains, 20)
         efficiencies = efficiencies * (weights * amounts.amount / amounts.trend).sum(0) / weights.sum(0)
         efficiencies /= np.exp(np.log(efficiencies[efficiencies > 0]).mean())
-    amounts = amounts_of(layout, signal, efficiencies, gains)
-    records = _marker_records(layout, amounts, copies, sites, found, places)
-    alleles = fit_records(
-        _log_marker, allele_priors(len(gains), gains[0]), records, np.ones(len(records.copies)), "the alleles"
-    )
-    return MolecularParameters(background, alleles, efficiencies, baseline)
+    amounts = estimate_amounts(layout, signal, efficiencies, gains)
+    records, owners = _marker_records(layout, amounts, copies, sites, found, places)
+    alleles, gain_sd = _fit_alleles(records, owners, allele_priors(len(gains), gains[0]))
+    return MolecularParameters(background, alleles, efficiencies, baseline, gain_sd)
 
 
-backgrounds = jax.jit(jax.vmap(background_at, (None, 0)))
+def _fit_alleles(
+    records: "_MarkerRecord", owners: np.ndarray, priors: AlleleParameters
+) -> tuple[AlleleParameters, np.ndarray]:
+    """Stochastic EM: draw each run's gain from its posterior, then fit the rest given the gains."""
+    rng, weights = np.random.default_rng(0), np.ones(len(owners))
 
+    def with_gains(log_gains: np.ndarray) -> _MarkerRecord:
+        by_allele = np.broadcast_to(log_gains[..., None], records.copies.shape)
+        return records._replace(dosings=records.dosings._replace(log_run_gain=by_allele))
 
-def amounts_of(layout: Layout, signal: np.ndarray, efficiencies: np.ndarray, gains: np.ndarray) -> Amounts:
-    members = 1.0 * (layout.markers[:, None] == np.arange(len(gains)))
-    totals, moments = signal @ members, (signal * layout.sizes) @ members
-    return estimate_amounts(totals, moments, layout.centres, efficiencies, gains)
-
-
-def dosings(layout: Layout, amounts: Amounts, samples: np.ndarray, positions: np.ndarray) -> Dosing:
-    markers = layout.markers[positions]
-    own = Amounts(*(values[samples, markers] for values in amounts))
-    level = np.log(own.trend / 1000) - own.decay
-    conditions = np.stack([np.log(own.amount / own.trend), own.decay, level, own.slope], axis=-1)
-    is_y = 1.0 * (layout.index.get_level_values(1) == "Y")[positions]
-    return Dosing(markers, own.amount / 2, layout.sizes[positions] - own.size, is_y, conditions)
+    parameters = fit_records(_log_marker, priors, records, weights, "the alleles")
+    for _ in range(2):
+        score = partial(_log_markers, parameters)
+        knots = [np.bincount(owners, in_blocks(score, with_gains(g), size=2048)) for g in _GAIN_KNOTS]
+        by_run = (np.vander(_LOG_GAINS, len(knots)) @ np.linalg.solve(np.vander(_GAIN_KNOTS), knots)).T
+        likelihood = np.exp(by_run - by_run.max(axis=1, keepdims=True))
+        spreads = np.exp(-((_LOG_GAINS / _GAIN_SDS[:, None]) ** 2) / 2)
+        spreads /= spreads.sum(axis=1, keepdims=True)
+        best = np.log(likelihood @ spreads.T).sum(axis=0).argmax()
+        cumulative = np.cumsum(likelihood * spreads[best], axis=1)
+        drawn = (cumulative < rng.random((len(by_run), 1)) * cumulative[:, -1:]).sum(axis=1)
+        own = with_gains(_LOG_GAINS[drawn][owners])
+        parameters = fit_records(_log_marker, priors, own, weights, "the alleles", parameters)
+    return parameters, _GAIN_SDS[best]
 
 
 def _log_background(parameters: BackgroundParameters, site: Site) -> Array:
-    return log_background(background_at(parameters, site), site.height, site.limit)
+    background = background_at(parameters, site)
+    return log_background(background, site.height, site.limit) + background.log_on_size
 
 
 def _thinned(sites: Site, wanted: np.ndarray) -> tuple[Site, np.ndarray]:
     """A weighted sample of the wanted sites that keeps every unusual one."""
     stutter = sites.neighbours[..., 0] > 30
-    other = np.maximum(sites.neighbours[..., 1:7].max(axis=-1), sites.other_dyes[..., :2].max(axis=(-1, -2))) > 300
+    other = np.maximum(sites.neighbours[..., 1:].max(axis=-1), sites.other_dyes[..., :2].max(axis=(-1, -2))) > 300
     present = sites.height[wanted & (sites.height > 0) & ~stutter]
     tall = np.searchsorted([0, *np.percentile(present if len(present) else [0], [85, 97])], sites.height)
     strata = (4 * tall + 2 * stutter + other)[wanted]
@@ -148,17 +152,19 @@ class _MarkerRecord(NamedTuple):
     limits: Float[Array, " 2"]
     backgrounds: Background
     dosings: Dosing
-    scales: Float[Array, " nodes"]
+    shifts: Float[Array, " nodes"]
     log_weights: Float[Array, " nodes"]
 
 
 def _marker_records(
     layout: Layout, amounts: Amounts, copies: np.ndarray, sites: Site, found: Background, places: np.ndarray
-) -> _MarkerRecord:
+) -> tuple[_MarkerRecord, np.ndarray]:
+    """The records, and the sample of each."""
     samples, positions = np.nonzero(copies > 0)
     twice = copies[samples, positions]
     samples, positions = (np.repeat(index, twice).reshape(-1, 2) for index in (samples, positions))
-    kept = np.random.default_rng(0).permutation(len(samples))[:_MAX_MARKER_RECORDS]
+    kept = np.argsort(np.random.default_rng(0).permutation(len(copies))[samples[:, 0]], kind="stable")
+    kept = kept[:_MAX_MARKER_RECORDS]
     samples, positions = samples[kept], positions[kept]
     own_copies = copies[samples, positions] * 1.0
     own_copies[own_copies[:, 0] == 2, 1] = 0
@@ -174,15 +180,21 @@ def _marker_records(
         sites.limit[samples, positions],
         jax.tree.map(lambda values: values[places[samples, positions]], found),
         dosings(layout, amounts, samples, positions),
-        np.exp(shifts),
+        shifts,
         np.log(_NODE_WEIGHTS * own.error / own.scatter / np.sqrt(2 * np.pi)) + (_NODES**2 - prior**2) / 2,
-    )
+    ), samples[:, 0]
 
 
 def _log_marker(parameters: AlleleParameters, record: _MarkerRecord) -> Array:
     def log_allele(copies: Array, height: Array, limit: Array, background: Background, dosing: Dosing) -> Array:
-        shape, molecules, gain = parameters.at(dosing)
-        by_node = jax.vmap(lambda x: log_peak(shape, x, gain, background, height, limit))
-        return jnp.where(copies > 0, by_node(molecules * jnp.maximum(copies, 1) * record.scales), 0.0)
+        def at_node(shift: Array) -> Array:
+            signal = dosing.signal * jnp.maximum(copies, 1) * jnp.exp(shift)
+            own = dosing._replace(signal=signal, conditions=dosing.conditions.at[0].add(shift))
+            return log_peak(*parameters.at(own), background, height, limit)
+
+        return jnp.where(copies > 0, jax.vmap(at_node)(record.shifts), 0.0)
 
     return jax.nn.logsumexp(record.log_weights + jax.vmap(log_allele)(*record[:5]).sum(axis=0))
+
+
+_log_markers = jax.jit(jax.vmap(_log_marker, (None, 0)))

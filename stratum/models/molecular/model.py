@@ -11,24 +11,21 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
-from stratum.components.background import NEIGHBOURS, Background, BackgroundParameters, Site
+from stratum.components.background import NEIGHBOURS, Background, BackgroundParameters, Site, backgrounds_at
 from stratum.components.molecules import log_peak
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, called, located
 from stratum.models.capillary.blocks import in_blocks
-from stratum.models.capillary.dose import DOSES, DoseEvidence, MarkerResponse
+from stratum.models.capillary.dose import DOSES, LEVELS, DoseEvidence, MarkerResponse
 from stratum.models.capillary.positions import positions_of
 from stratum.models.capillary.protocol import LabProtocol
-from stratum.models.molecular.amounts import signal_above_background
-from stratum.models.molecular.calibration import (
-    MolecularParameters,
-    amounts_of,
-    backgrounds,
-    dosings,
-    fit_parameters,
-)
-from stratum.models.molecular.parameters import AlleleParameters, Dosing
+from stratum.models.capillary.simulation import Mixture
+from stratum.models.molecular.amounts import dosings, estimate_amounts, signal_above_background, unseen_signal
+from stratum.models.molecular.calibration import fit_parameters
+from stratum.models.molecular.off_ladder import name_off_ladder
+from stratum.models.molecular.parameters import AlleleParameters, Dosing, MolecularParameters
+from stratum.models.molecular.simulation import simulate_peaks
 from stratum.models.molecular.sites import Layout
 import os
 E=lambda k,d: float(os.environ.get(k,d))
@@ -46,7 +43,7 @@ class MolecularModel:
         cls, peaks: pd.DataFrame, genotypes: Mapping[str, Genotype], protocol: LabProtocol
     ) -> "MolecularModel":
         kept = protocol.above_threshold(located(peaks, protocol.kit))
-        return cls(protocol, fit_parameters(kept, genotypes, protocol))
+        return cls(protocol, fit_parameters(name_off_ladder(kept, protocol.kit), genotypes, protocol))
 
     @property
     def markers(self) -> list[str]:
@@ -55,7 +52,7 @@ class MolecularModel:
     @property
     def parameters(self) -> pd.DataFrame:
         """The readable ones, by marker. Artefacts are ratios to the peak that causes them."""
-        background, alleles, efficiencies, _ = self.fitted
+        background, alleles, efficiencies, *_ = self.fitted
         columns = {
             "efficiency": efficiencies,
             "gain": np.exp(alleles.log_gain),
@@ -73,31 +70,57 @@ class MolecularModel:
         self, peaks: pd.DataFrame, frequencies: Frequencies, typed: Mapping[str, Genotype]
     ) -> DoseEvidence:
         kit, fitted = self.protocol.kit, self.fitted
-        kept = self.protocol.admit(peaks)
+        kept = name_off_ladder(self.protocol.admit(peaks), kit)
         markers, notes = self.protocol.scored_markers(peaks, self.markers, frequencies)
+        for peak in kept[kept["renamed"]].itertuples():
+            notes.append((peak.marker, "a tall off-ladder peak is taken as an allele"))
         seen = called(kept).groupby("marker")["allele"].agg(set)
         positions = [
             positions_of(m, kit[m], seen.get(m, set()), frequencies, typed, E("POOL",0.03)) for m in markers
         ]
         layout = Layout(self.protocol, {p.marker: (p.alleles, p.sizes, p.frequencies) for p in positions})
         sites = layout.sites(layout.arrays(kept), fitted.baseline if self.protocol.is_uncut else None)
-        found = in_blocks(partial(backgrounds, fitted.background), sites)
+        found = in_blocks(partial(backgrounds_at, fitted.background), sites)
 
         signal = signal_above_background(sites.height, found.artefact, found.noise)
         efficiencies = fitted.efficiencies * np.isin(list(kit), markers)
-        amounts = amounts_of(layout, signal[None], efficiencies, np.exp(fitted.alleles.log_gain))
+        gains = np.exp(fitted.alleles.log_gain)
+        amounts = estimate_amounts(layout, signal[None], efficiencies, gains)
         dosing = dosings(layout, amounts, np.zeros(1, dtype=int), np.arange(len(signal)))
         al=fitted.alleles._replace(log_gain=fitted.alleles.log_gain+E("G",0),log_extra_cv=fitted.alleles.log_extra_cv+E("X",0))
-        curves = in_blocks(partial(_respond, al), dosing, found, sites)
+        curves = in_blocks(partial(_respond, al, fitted.gain_sd*E("GS",1)), dosing, found, sites)
+
+        # How much lies below a threshold depends on how many alleles share it, so it is integrated.
+        unseen = unseen_signal(layout.thresholds, gains) / amounts.amount[0]
+        loadings = np.outer(0.6 * np.tanh(E("U",2.5) * unseen[layout.markers]), [0, 1])
+        loadings = loadings[:, : 1 if self.protocol.is_uncut else 2]
 
         starts = np.cumsum([len(own.alleles) for own in positions])[:-1]
         return DoseEvidence(
             [
-                MarkerResponse(own, curve[:, None, 1:], curve[:, 0], np.zeros((len(curve), 0)))
-                for own, curve in zip(positions, np.split(curves, starts), strict=True)
+                MarkerResponse(own, curve[:, None, :, 1:], curve[:, 0, 0], loading)
+                for own, curve, loading in zip(positions, np.split(curves, starts), np.split(loadings, starts), strict=True)
             ],
             notes,
         )
+
+    def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
+        return simulate_peaks(self.fitted, self.protocol, self.markers, mixture, rng)
+
+    def curves(self) -> pd.DataFrame:
+        """Drop-out, peak variability and stutter, by marker."""
+        x, frames = np.geomspace(10, 5000, 40), []
+        molecule_cv = np.exp(self.fitted.alleles.log_molecule_cv)
+        for marker, own in self.parameters.iterrows():
+            cv = np.sqrt(own["gain"] * (1 + molecule_cv**2) / x + own["extra_cv"] ** 2)
+            for panel, covariate, y in [
+                ("drop-out", "expected height (RFU)", np.exp(-x / own["gain"])),
+                ("coefficient of variation", "expected height (RFU)", cv),
+                ("reverse stutter (RFU)", "parent height (RFU)", own["reverse_stutter"] * x),
+                ("forward stutter (RFU)", "parent height (RFU)", own["forward_stutter"] * x),
+            ]:
+                frames.append({"panel": panel, "covariate": covariate, "marker": marker, "x": x, "y": y})
+        return pd.concat(map(pd.DataFrame, frames), ignore_index=True)
 
     def to_json(self) -> dict[str, Any]:
         listed = jax.tree.map(lambda values: np.asarray(values).tolist(), self.fitted)
@@ -116,11 +139,14 @@ class MolecularModel:
 
 
 @jax.jit
-@partial(jax.vmap, in_axes=(None, 0, 0, 0))
+@partial(jax.vmap, in_axes=(None, None, 0, 0, 0))
 def _respond(
-    parameters: AlleleParameters, dosing: Dosing, background: Background, site: Site
-) -> Float[Array, " 1+doses"]:
+    parameters: AlleleParameters, gain_sd: Array, dosing: Dosing, background: Background, site: Site
+) -> Float[Array, "levels 1+doses"]:
     """One position's log probability with no dose, and at each of `DOSES`."""
-    shape, molecules, gain = parameters.at(dosing)
-    at_dose = jax.vmap(lambda x: log_peak(shape, x, gain, background, site.height, site.limit))
-    return at_dose(molecules * jnp.pad(DOSES, (1, 0)))
+
+    def at(level: Array, dose: Array) -> Array:
+        shape, molecules, gain = parameters.at(dosing._replace(log_run_gain=gain_sd * level))
+        return log_peak(shape, molecules * dose, gain, background, site.height, site.limit)
+
+    return jax.vmap(jax.vmap(at, (None, 0)), (0, None))(LEVELS, jnp.pad(DOSES, (1, 0)))

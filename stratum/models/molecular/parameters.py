@@ -21,6 +21,8 @@ class Dosing(NamedTuple):
     beyond: Float[Array, ""]
     """The position's size less the mean size of the marker's signal, in bp."""
     is_y: Float[Array, ""]
+    log_run_gain: Float[Array, ""]
+    """How much more than usual a molecule yields in this run."""
     conditions: Float[Array, " 4"]
     """The log of the marker's amount over its trend, the trend's decay and slope, and its level."""
 
@@ -51,10 +53,21 @@ class AlleleParameters(NamedTuple):
             stray_share=jax.nn.sigmoid(self.stray_logit),
             stray_cv=jnp.exp(self.log_stray_cv),
         )
-        log_gain = self.log_gain[marker] + dosing.conditions[:3] @ self.gain_slopes
+        log_gain = self.log_gain[marker] + dosing.log_run_gain + dosing.conditions[:3] @ self.gain_slopes
         slope = self.size_slope[marker] / 100 + self.trend_share * dosing.conditions[3]
         shift = self.log_scale + slope * dosing.beyond + self.log_y_ratio * dosing.is_y
         return shape, dosing.signal * jnp.exp(shift - log_gain), jnp.exp(log_gain)
+
+
+class MolecularParameters(NamedTuple):
+    background: BackgroundParameters
+    alleles: AlleleParameters
+    efficiencies: Float[np.ndarray, " markers"]
+    """Each marker's signal relative to the others', or 0 for one that was not calibrated."""
+    baseline: Float[np.ndarray, " dyes"]
+    """The usual log height of off-ladder peaks."""
+    gain_sd: Float[np.ndarray, ""]
+    """The standard deviation of the log gain between runs."""
 
 
 def allele_priors(markers: int, gain: float) -> AlleleParameters:
@@ -75,23 +88,29 @@ def allele_priors(markers: int, gain: float) -> AlleleParameters:
 
 def background_priors(markers: int, dyes: int, noise: float) -> BackgroundParameters:
     """Centred on what is commonly reported of STR kits, and wide enough for any of them."""
-    ratios = np.log([0.06, 0.003, 0.005, 0.001, 0.002, 0.001, 0.0005, 0.0002])
-    start = np.zeros((len(KNOTS) - 1 + len(COVARIATES), 8))
-    start[0] = [-2.5, -3.0, -6.0, 0.0, 0.4, *np.log([0.3, 0.45, 0.8])]
-    # As the artefacts grow, a peak becomes certain and its height more regular.
-    start[1 : len(KNOTS) - 1, :3] = np.array([0.5, 1.0, 1.5, 2.0, 2.0, 2.0, 1.0])[:, None]
-    start[1 : len(KNOTS) - 1, 5:] = np.array([0, 0, 0, -0.1, -0.2, -0.3, -0.1])[:, None]
-    sds = np.tile([0.7, 0.7, 0.7, 0.15, 0.15, 0.25, 0.25, 0.25], (len(start), 1))
+    ratios = np.log([0.06, 0.002, 0.005, 0.001, 0.002, 0.001, 0.0005])
+    steps = slice(1, len(KNOTS) - 1)
+    start = np.zeros((len(KNOTS) - 1 + len(COVARIATES), 6))
+    start[0] = [-2.5, -3.5, np.log(0.28), np.log(0.45), 0.0, -2.0]
+    # As the artefacts grow, a peak becomes certain, its height more regular and its size true.
+    start[steps, :2] = np.array([0.0, 0.3, 1.0, 2.0, 2.0, 1.0])[:, None]
+    start[steps, 2:4] = np.array([0.1, 0.0, -0.1, -0.2, -0.3, -0.3])[:, None]
+    start[steps.stop, [0, 5]] = 1.5, 6.0
+    sds = np.tile([0.7, 0.7, 0.25, 0.25, 0.1, 1.0], (len(start), 1))
     sds[0] *= 2
+    rare = np.array([[-10, np.log(40), 0.1], [-5, np.log(3 * noise), -0.5], [-7, 0.7, -0.3]])
     return BackgroundParameters(
         log_ratios=Prior(np.tile(ratios, (markers, 1)), 0.6, shared=1.0),
         length_slope=Prior(np.full(markers, 0.1), 0.04, shared=0.05),
         partial_shift=Prior(np.zeros(markers), 0.25),
-        log_pull_up=Prior(np.full((dyes, dyes), np.log(0.003)), 1.0, shared=1.0),
-        log_gap_factors=Prior(np.log([1.0, 0.5, 0.1]), np.array([0.01, 1.0, 1.0])),
+        log_pull_up=Prior(np.full((dyes, dyes), np.log(0.002)), 1.0, shared=1.0),
+        log_gap_factors=Prior(np.log([1.0, 0.4, 0.03]), np.array([0.01, 1.0, 1.0])),
         log_noise=Prior(np.full(markers, np.log(noise)), 0.35, shared=0.5),
-        noisiness_slope=Prior(0.7, 0.3),
+        noisiness_slope=Prior(0.8, 0.3),
         noise_log_odds=Prior(np.zeros(markers), 0.3),
         regression=Prior(start, sds),
-        rare=Prior(np.array([[-10, np.log(50), 0.2], [-6, np.log(30), -0.5]]), np.array([[1.5, 0.5, 0.1], [1.5, 0.7, 0.3]])),
+        rare=Prior(rare, np.tile([1.5, 0.5, 0.15], (3, 1))),
+        log_slip_rates=Prior(np.array([0.5, -1.5, -1.0]), 1.5),
+        slip_powers=Prior(np.array([0.6, 0.3]), np.array([0.2, 0.5])),
+        log_offset_sds=Prior(np.log([0.06, 0.2, 0.08, 0.3]), 0.4),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from stratum.components.background import PULL_UP_GAPS, Site
 from stratum.genetics.kit import Kit
@@ -16,18 +16,23 @@ from stratum.models.capillary.protocol import LabProtocol
 _STEP = 0.2
 """The resolution, in bp, of the trace on which peaks are looked up by size."""
 _REACH = 15
-_OFFSETS = np.arange(-_REACH, _REACH + 1) * _STEP
-_SHOULDERS = [(1.5, 2.5), (0.7, 1.5), (-1.5, -0.7), (-2.5, -1.5)]
+_CELLS = np.arange(-_REACH, _REACH + 1)
+_SHOULDERS = [abs(_CELLS * _STEP - middle) < 0.41 for middle in (2.0, 1.1, -1.1, -2.0)]
+_GAPS = [np.searchsorted(PULL_UP_GAPS, abs(_CELLS) * _STEP) == gap for gap in range(3)]
+_NOISY = 40.0
+"""Peaks up to this height cluster as noise does, and have no shoulders."""
+_GUIDE_HEIGHT = 100.0
+"""A peak this tall tells as much of its marker's shift in size as the rest of the sample does."""
 
 
 class Peaks(NamedTuple):
     """One sample's peaks, as arrays."""
 
     markers: Int[np.ndarray, " peaks"]
-    dyes: Int[np.ndarray, " peaks"]
     positions: Int[np.ndarray, " peaks"]
     """In the layout, or -1."""
-    off_ladder: np.ndarray
+    off_ladder: Bool[np.ndarray, " peaks"]
+    sized: Bool[np.ndarray, " peaks"]
     sizes: Float[np.ndarray, " peaks"]
     heights: Float[np.ndarray, " peaks"]
 
@@ -46,86 +51,101 @@ class Layout:
     ) -> None:
         """`markers` holds the alleles at each, their sizes and their frequencies."""
         self.kit = kit = protocol.kit
+        dyes, names = dyes_of(kit), list(kit)
         keys = [(name, allele) for name, (alleles, _, _) in markers.items() for allele in alleles]
-        self.index = pd.MultiIndex.from_tuples(keys)
+        self._places: dict[tuple[str, str | None], int] = {key: at for at, key in enumerate(keys)}
+        self.alleles = np.array([allele for _, allele in keys])
+        self.markers = np.array([names.index(name) for name, _ in keys], dtype=np.int32)
         self.sizes = np.concatenate([sizes for _, sizes, _ in markers.values()])
-        self.frequencies = np.concatenate([shares for _, _, shares in markers.values()])
-        self.markers = np.array([list(kit).index(name) for name, _ in keys], dtype=np.int32)
-        self.marker_dyes = np.array([dyes_of(kit).index(m.dye) for m in kit.values()], np.int32)
         self.centres = np.array([marker.centre for marker in kit.values()])
+        self.thresholds = np.array([protocol.thresholds[name] for name in kit])
+        self._frequencies = np.concatenate([shares for _, _, shares in markers.values()])
+        self._dyes = np.array([dyes.index(marker.dye) for marker in kit.values()], dtype=np.int32)
+        self._dye_count = len(dyes)
         repeats = np.array([marker.repeat_length for marker in kit.values()])
         self._lengths = (self.sizes - self.centres[self.markers]) / repeats[self.markers]
-        self._limits = np.array([protocol.thresholds[name] - 0.5 for name in kit])[self.markers]
-        self._named = np.array([allele != REMAINDER for _, allele in keys])
-        self._partial = np.array([bool(allele and to_repeats(allele)[1]) for _, allele in keys])
-        places = {key: place for place, key in enumerate(keys)}
+        self._partial = np.array([float(bool(a and to_repeats(a)[1])) for _, a in keys])
         self._parents = np.array(
             [
-                [places.get((name, shifted(a, step)), -1) if a else -1 for step in (1, 2, -1)]  # type: ignore[arg-type]
+                [self._places.get((name, shifted(a, step) if a else None), -1) for step in (1, 2, -1)]
                 for name, a in keys
             ]
         )
 
     def arrays(self, peaks: pd.DataFrame) -> Peaks:
         """Located peaks, of any number of samples."""
-        markers = pd.Index(list(self.kit)).get_indexer(peaks["marker"])
+        keys = zip(peaks["marker"].to_numpy(), peaks["allele"].to_numpy(), strict=True)
         return Peaks(
-            markers,
-            self.marker_dyes[markers],
-            self.index.get_indexer(pd.MultiIndex.from_frame(peaks[["marker", "allele"]])),
+            pd.Index(list(self.kit)).get_indexer(peaks["marker"]),
+            np.array([self._places.get(key, -1) for key in keys], dtype=int),
             (peaks["allele"] == OFF_LADDER).to_numpy(),
+            peaks["sized"].to_numpy(),
             np.nan_to_num(peaks["size"].to_numpy(float)),
             peaks["height"].to_numpy(float),
         )
 
     def baseline(self, peaks: Peaks) -> tuple[np.ndarray, np.ndarray]:
-        """By dye, the median log height of the off-ladder peaks, and how many there are."""
-        heights = [peaks.heights[peaks.off_ladder & (peaks.dyes == dye)] for dye in range(self.marker_dyes.max() + 1)]
-        medians = [np.log(np.sort(own)[: (3 * len(own) + 3) // 4]).mean() if len(own) else 0.0 for own in heights]
-        return np.array(medians), np.array([len(own) for own in heights])
+        """By dye, the mean log height of the lower off-ladder peaks, and how many there are."""
+        dyes = np.where(peaks.off_ladder, self._dyes[peaks.markers], -1)
+        logs = [np.sort(np.log(peaks.heights[dyes == dye])) for dye in range(self._dye_count)]
+        lower = [own[: (3 * len(own) + 3) // 4] for own in logs]
+        counts = np.array([len(own) for own in lower])
+        return np.array([own.sum() for own in lower]) / np.maximum(counts, 1), counts
 
     def sites(self, peaks: Peaks, usual_baseline: np.ndarray | None = None) -> Site:
-        """Read one sample at every position."""
+        """Read one sample at every position. Without `usual_baseline` its noise is as usual."""
+        # Writing in order of height keeps the taller of two peaks with one name.
+        peaks = Peaks(*(column[np.argsort(peaks.heights, kind="stable")] for column in peaks))
         # The last place takes the peaks that are at no position, and is then emptied.
-        heights, measured = np.zeros((2, len(self.sizes) + 1))
-        rising = np.argsort(peaks.heights, kind="stable")
-        heights[peaks.positions[rising]] = peaks.heights[rising]
-        measured[peaks.positions[rising]] = peaks.sizes[rising]
-        heights[-1] = 0
+        by_place = np.zeros((3, len(self.sizes) + 1))
+        by_place[:, peaks.positions] = peaks.heights, peaks.sizes, peaks.sized
+        by_place[:, -1] = 0
+        heights, measured, sized = by_place[:, :-1]
+        shifts, doubts = self._shifts(np.minimum(heights, 200) ** 2 * sized, measured - self.sizes)
+        shoulders, other_dyes = self._around(peaks, self.sizes + shifts, heights)
 
-        # Each marker's tall peaks show how far this run is shifted from the kit's sizes.
-        weights = heights[:-1] ** 2
-        moments = np.bincount(self.markers, weights * (measured[:-1] - self.sizes), len(self.kit))
-        overall, doubt = moments.sum() / (weights.sum() + 1), 50.0**2
-        shifts = (moments + doubt * overall) / (np.bincount(self.markers, weights, len(self.kit)) + doubt)
-        cells = np.rint((self.sizes + shifts[self.markers]) / _STEP).astype(int).clip(_REACH)
-        own_cells = np.rint(peaks.sizes / _STEP).astype(int).clip(0)
-        trace = np.zeros((max(cells.max(), own_cells.max(initial=0)) + _REACH + 1, self.marker_dyes.max() + 1), np.float32)
-        trace[own_cells[rising], peaks.dyes[rising]] = peaks.heights[rising]
-        around = trace[cells + np.arange(-_REACH, _REACH + 1)[:, None]] * self._named[:, None]
-
-        dyes, rows = self.marker_dyes[self.markers], np.arange(len(cells))
-        own_dye = around[:, rows, dyes]
-        around[:, rows, dyes] = 0
-        # A peak that sits off its position's size is no neighbour to itself.
-        own_dye[own_dye == heights[:-1].astype(np.float32)] = 0
-        shoulders = [own_dye[(low < _OFFSETS) & (high > _OFFSETS)].max(0) for low, high in _SHOULDERS]
-        gaps = np.searchsorted(PULL_UP_GAPS, abs(_OFFSETS))
-        totals = np.bincount(peaks.markers, peaks.heights, len(self.kit))
-
-        noisiness = np.zeros(len(cells))
+        dyes, noisiness = self._dyes[self.markers], np.zeros(self._dye_count)
         if usual_baseline is not None:
             levels, counts = self.baseline(peaks)
-            noisiness = ((levels - usual_baseline) * counts / (counts + 5))[dyes]
+            noisiness = (levels - usual_baseline) * counts / (counts + 4)
+        lean = heights @ (self.centres.mean() - self.sizes) / (heights.sum() + 500) / 50
         return Site(
             marker=self.markers,
             dye=dyes,
             length=self._lengths,
-            partial=1.0 * self._partial,
-            frequency=self.frequencies,
-            noisiness=noisiness,
-            neighbours=np.column_stack([heights[self._parents], *shoulders, totals[self.markers] - heights[:-1]]),
-            other_dyes=np.stack([around[gaps == gap].max(axis=0) for gap in range(len(PULL_UP_GAPS))], axis=2),
-            height=heights[:-1],
-            limit=self._limits,
+            partial=self._partial,
+            frequency=self._frequencies,
+            noisiness=noisiness[dyes],
+            damage=np.full(len(heights), lean),
+            neighbours=np.column_stack([by_place[0, self._parents], shoulders]),
+            other_dyes=other_dyes,
+            height=heights,
+            limit=self.thresholds[self.markers] - 0.5,
+            offset=sized * (measured - self.sizes - shifts),
+            offset_doubt=np.where(sized, doubts, -1.0),
+        )
+
+    def _shifts(self, weights: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far the marker's other peaks run from the kit's sizes, and how little that rests on."""
+        overall, guide = weights @ errors / (weights.sum() + 1), _GUIDE_HEIGHT**2
+        moments, totals = (np.bincount(self.markers, w)[self.markers] - w for w in (weights * errors, weights))
+        return (moments + guide * overall) / (totals + guide), guide / (totals + guide)
+
+    def _around(self, peaks: Peaks, sizes: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The tallest peak in each window about each size: in the same dye, and in the others."""
+        cells, peak_cells = (np.rint(own / _STEP).astype(int).clip(_REACH) for own in (sizes, peaks.sizes))
+        length = max(cells.max(), peak_cells.max(initial=0)) + _REACH + 1
+        trace = np.zeros((length, self._dye_count), dtype=np.float32)
+        trace[peak_cells, self._dyes[peaks.markers]] = peaks.heights
+        around = trace.take(cells + _CELLS[:, None], axis=0)
+        around[:, self.alleles == REMAINDER] = 0
+
+        own = slice(None), np.arange(len(cells)), self._dyes[self.markers]
+        same_dye = around[own]
+        around[own] = 0
+        # A peak that sits off its position's size is no neighbour to itself.
+        same_dye[same_dye == heights.astype(np.float32)] = 0
+        return (
+            np.stack([same_dye[window].max(axis=0) for window in _SHOULDERS], axis=1).clip(_NOISY) - _NOISY,
+            np.stack([around[window].max(axis=0) for window in _GAPS], axis=2),
         )
