@@ -47,6 +47,9 @@ def calibrate(
     ] = None,
     model: Annotated[str, Option(help="molecular or gaussian.")] = "molecular",
     threshold: Threshold = None,
+    saturation: Annotated[
+        float | None, Option(help="RFU at which peaks are off scale.", show_default="30000")
+    ] = None,
     plot: Plot = None,
 ) -> None:
     """Fit a signal model to single-source profiles of typed donors."""
@@ -58,6 +61,7 @@ def calibrate(
         model=model,
         threshold=_threshold(threshold),
         donor_pattern=donor_pattern,
+        **_given(saturation=saturation),
     )
     _finish(result, out, plot)
     if result.skipped:
@@ -84,6 +88,9 @@ def noc(
     ] = None,
     concentration: Concentration = None,
     degradation_sd: DegradationSd = None,
+    least_cells: Annotated[
+        float | None, Option(help="The least DNA that makes a contributor.", show_default="1")
+    ] = None,
     precision: Annotated[
         float | None, Option(help="Standard error of the log evidence.", show_default="0.06")
     ] = None,
@@ -104,6 +111,7 @@ def noc(
         min_frequency=min_frequency,
         concentration=concentration,
         degradation_sd=degradation_sd,
+        least_cells=least_cells,
         precision=precision,
         seed=seed,
         workers=workers,
@@ -187,7 +195,10 @@ def demo(
     config: Annotated[Path | None, Option(help="Other settings, as in configs/demo.toml.")] = None,
 ) -> None:
     """Calibrate, count and plot on simulated profiles."""
+    from stratum.io.output import claim_folder
+
     _prepare(None, None, inputs=[])
+    claim_folder(out)
     _finish(stratum.demo(config), out, None)
 
 

@@ -12,11 +12,12 @@ from stratum.analyses.display import Displayed
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
 from stratum.genetics.kit import Threshold
+from stratum.io.built_in import locate
 from stratum.io.calibrations import read_document, write_document
 from stratum.io.genotypes import Genotypes, assign_donors, read_genotypes
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
-from stratum.models.capillary.protocol import LabProtocol
+from stratum.models.capillary.protocol import DEFAULT_SATURATION, LabProtocol
 from stratum.models.capillary.training import refuse_wrong_donors
 from stratum.models.gaussian.model import GaussianModel
 from stratum.models.molecular.model import MolecularModel
@@ -68,10 +69,10 @@ CalibrationSource = Calibration | str | Path
 
 
 def read_calibration(source: CalibrationSource) -> Calibration:
-    """Open a calibration that `Calibration.save` or `stratum calibrate` wrote."""
+    """Open a saved calibration, or a built-in one: `globalfiler` or `identifiler-plus`."""
     if isinstance(source, Calibration):
         return source
-    stored = read_document(source)
+    stored = read_document(locate(source, "calibrations"))
     try:
         model = _model_class(stored["model"]).from_json(stored, LabProtocol.from_json(stored))
         return Calibration(model, stored["provenance"])
@@ -86,6 +87,7 @@ def calibrate(
     *,
     model: str = "molecular",
     threshold: Threshold = None,
+    saturation: float = DEFAULT_SATURATION,
     donor_pattern: str | None = None,
     **options: Any,
 ) -> Calibration:
@@ -98,6 +100,8 @@ def calibrate(
         model: The name of the signal model.
         threshold: The analytical threshold in RFU, or a mapping from markers, dyes and `default`
             to thresholds. Unless given, it is where each dye of the export was cut.
+        saturation: The RFU at which the instrument saturates. Markers with such a peak are left
+            out, here and in every analysis with this calibration.
         donor_pattern: In place of `donors`, a regular expression whose group finds the donor in a
             sample's name. With neither, a sample has its donor's name.
         **options: The model's own, such as `filters` for `gaussian`.
@@ -107,16 +111,19 @@ def calibrate(
         FitError: The fit did not converge.
     """
     model_class = _model_class(model)
+    if not 1000 <= saturation < float("inf"):
+        raise InputError(f"the saturation is a height of 1000 RFU or more, not {saturation}")
     peaks, people = read_profiles(profiles), read_genotypes(genotypes)
     samples = list(peaks["sample"].unique())
     donor_of = assign_donors(samples, people, donors, donor_pattern)
     peaks = peaks[peaks["sample"].isin(list(donor_of))]
     by_sample = {sample: people[donor] for sample, donor in donor_of.items()}
     refuse_wrong_donors(peaks, by_sample)
+    protocol = LabProtocol.learn(peaks, threshold, saturation)
+    for sample, marker in protocol.saturated(peaks)[["sample", "marker"]].to_numpy():
+        by_sample[sample] = {m: pair for m, pair in by_sample[sample].items() if m != marker}
     with double_precision():
-        fitted = model_class.calibrate(
-            peaks, by_sample, LabProtocol.learn(peaks, threshold), **options
-        )
+        fitted = model_class.calibrate(peaks, by_sample, protocol, **options)
 
     digest = hashlib.sha256(
         pd.util.hash_pandas_object(peaks.drop(columns="file"), False).to_numpy()

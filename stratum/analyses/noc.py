@@ -86,6 +86,7 @@ def noc(
     min_frequency: float | None = None,
     concentration: float = MixturePrior.concentration,
     degradation_sd: float = MixturePrior.degradation_sd,
+    least_cells: float = MixturePrior.least_cells,
     precision: float = 0.06,
     seed: int = 0,
     workers: int | None = None,
@@ -109,6 +110,8 @@ def noc(
         min_frequency: The floor on the frequency of an allele that has a peak; 0.001 unless given.
         concentration: Of the Dirichlet prior on mixture proportions.
         degradation_sd: The prior spread of decay rates between people, per bp.
+        least_cells: The prior falls away for people who gave less DNA than this many cells hold.
+            Only the molecular model can tell.
         precision: The standard error to reach in each log evidence that matters.
         seed: With the same seed, a sample gets the same result wherever it stands in the batch.
         workers: Samples to count at once. Unless given, one for each core, up to 8.
@@ -120,7 +123,7 @@ def noc(
     counts = range(max(1, len(people)), max_contributors + 1)
     propositions = [Proposition(count, people, theta) for count in counts]
     log_priors = _log_priors(prior, counts)
-    mixture_prior = MixturePrior(concentration, degradation_sd)
+    mixture_prior = MixturePrior(concentration, degradation_sd, least_cells)
     if not precision > 0 or seed < 0 or (workers is not None and workers < 1):
         raise InputError(
             "the precision and the workers must be positive, and the seed not negative"
@@ -178,6 +181,7 @@ def noc(
             "prior": dict(zip(counts, np.exp(log_priors).tolist(), strict=True)),
             "concentration": concentration,
             "degradation_sd": degradation_sd,
+            "least_cells": least_cells,
             "precision": precision,
             "seed": seed,
         },

@@ -25,16 +25,26 @@ class MixturePrior:
     """Of the symmetric Dirichlet on the proportions. At 1, all mixtures are equally likely."""
     degradation_sd: float = 0.002
     """The spread of people's decay rates about the sample's, per bp. At 0, all decay alike."""
+    least_cells: float = 1.0
+    """Someone who gave much less DNA than this many cells hold is no contributor."""
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.concentration <= 100:
             raise InputError(f"the concentration must be from 0.5 to 100, not {self.concentration}")
         if not 0 <= self.degradation_sd <= 0.05:
             raise InputError(f"degradation_sd must be from 0 to 0.05, not {self.degradation_sd}")
+        if not 0 <= self.least_cells <= 100:
+            raise InputError(f"least_cells must be from 0 to 100, not {self.least_cells}")
 
-    def space(self, proposition: Proposition, nuisance: int) -> MixtureSpace:
-        people, unknowns = proposition.contributors, proposition.unknowns
-        return MixtureSpace(people, unknowns, self.concentration, self.degradation_sd > 0, nuisance)
+    def space(self, proposition: Proposition, evidence: Evidence) -> MixtureSpace:
+        return MixtureSpace(
+            proposition.contributors,
+            proposition.unknowns,
+            self.concentration,
+            traits=self.degradation_sd > 0,
+            nuisance=evidence.nuisance_count,
+            least_share=self.least_cells / evidence.cells,
+        )
 
     def parameters(self, space: MixtureSpace, points: Points) -> MixtureParameters:
         proportions, traits, nuisance = space.unpack(points)
@@ -51,7 +61,7 @@ def integrate(
 ) -> Integral:
     """Start the integral of a likelihood, from the posterior with one unknown `fewer` if known."""
     likelihood = evidence.likelihood(proposition)
-    space = prior.space(proposition, evidence.nuisance_count)
+    space = prior.space(proposition, evidence)
     guesses = None if fewer is None else space.with_one_more(fewer.resample(256), rng)
     return Integral(lambda points: likelihood(prior.parameters(space, points)), space, rng, guesses)
 

@@ -17,7 +17,7 @@ from stratum.genetics.genotypes import Genotype, Proposition
 from stratum.genetics.kit import Threshold
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import genotype_table
-from stratum.io.output import write_csv
+from stratum.io.output import claim_folder, write_csv
 from stratum.io.profiles import pick_samples, to_genemapper
 from stratum.models.capillary.simulation import Mixture
 
@@ -64,7 +64,7 @@ class Simulation(Displayed):
             self.truth,
         )
         for table, name in zip(tables, FILES, strict=True):
-            write_csv(table, Path(folder) / name)
+            write_csv(table, claim_folder(folder) / name)
 
 
 def simulate(

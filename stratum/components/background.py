@@ -137,7 +137,9 @@ def background_at(parameters: BackgroundParameters, site: Site) -> Background:
     slips = growth * jnp.exp(p.log_slip_rates + p.slip_powers[0] * parents).sum()
     strays = site.frequency + 1e-3 + slips * jnp.exp(p.slip_powers[1] * site.damage)
     close = jnp.maximum(site.neighbours[3:].max(), site.other_dyes[:, 0].max()) + 1
-    rare = p.rare[:, 0] + jnp.log(jnp.stack([1.0, strays, close / (close + 100) / (1 + close / 500)]))
+    rare = p.rare[:, 0] + jnp.log(
+        jnp.stack([1.0, strays, close / (close + 100) / (1 + close / 500)])
+    )
     rare_medians = jnp.exp(p.rare[:, 1]) * jnp.stack([1.0, 1.0, jnp.sqrt(close)]) + artefact
 
     sd, widest = true_size_sd(p, site, noise), jnp.exp(p.log_offset_sds[3])

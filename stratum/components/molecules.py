@@ -40,7 +40,9 @@ class PeakParts(NamedTuple):
     spreads: Float[Array, " parts"]
 
 
-def peak_parts(shape: PeakShape, molecules: Array, gain: Array, background: Background) -> PeakParts:
+def peak_parts(
+    shape: PeakShape, molecules: Array, gain: Array, background: Background
+) -> PeakParts:
     x = molecules + 1e-12
     log_one, some = jnp.log(x) - x, -jnp.expm1(-x)
     # P(N > 1) cancels badly at small x, where the first terms of its series are exact enough.
@@ -70,7 +72,13 @@ def peak_parts(shape: PeakShape, molecules: Array, gain: Array, background: Back
     # These are the moments of a power of a log-normal, which stay in range however wide it is.
     log_variance = jnp.log1p(relative)
     centres = jnp.exp(powers * (powers - 1) * log_variance / 2)
-    return PeakParts(log_weights, means, powers, centres, centres * powers * jnp.sqrt(log_variance * (1 + powers**2 * log_variance / 2)))
+    return PeakParts(
+        log_weights,
+        means,
+        powers,
+        centres,
+        centres * powers * jnp.sqrt(log_variance * (1 + powers**2 * log_variance / 2)),
+    )
 
 
 @jax.jit
@@ -90,4 +98,6 @@ def log_peak(
     seen = log_powered - log_height + jnp.log(parts.powers / parts.spreads)
     seen -= (z**2 + np.log(2 * np.pi)) / 2
     carried = parts.log_weights + jnp.where(height > 0, seen, log_ndtr(z))
-    return jax.nn.logsumexp(jnp.append(carried, log_background(background, height, limit) - molecules))
+    return jax.nn.logsumexp(
+        jnp.append(carried, log_background(background, height, limit) - molecules)
+    )

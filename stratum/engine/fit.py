@@ -1,7 +1,8 @@
 """The one fitter: L-BFGS from optax, in a compiled loop that can be vmapped."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,20 @@ class Fit(NamedTuple):
     point: Float[Array, " parameters"]
     value: Float[Array, ""]
     converged: Bool[Array, ""]
-    iterations: Int[Array, ""]
+    evaluations: Int[Array, ""]
+
+
+class _Search(NamedTuple):
+    """The best point so far, and the search for a step from it."""
+
+    fit: Fit
+    direction: Array
+    rise: Array
+    """The objective's slope along the direction."""
+    step: Array
+    too_short: Array
+    too_long: Array
+    memory: Any
 
 
 def maximise(
@@ -20,39 +34,52 @@ def maximise(
     start: Float[Array, " parameters"],
     *,
     tolerance: float = 1e-6,
-    max_iterations: int = 1000,
+    max_evaluations: int = 2000,
     memory: int = 10,
 ) -> Fit:
     """Climb from `start` until no slope exceeds `tolerance`. Call it under `jax.jit`.
 
     Scale the parameters so that a step of 1 matters about equally in each. Whoever uses the result
     must check `converged`.
+
+    Steps are bisected until the weak Wolfe conditions hold, with one evaluation in each pass of one
+    loop. With optax's own line searches the objective would be compiled three times, and under
+    `vmap` run three times for each trial.
     """
     import optax  # Only fits need it, and it takes a while to import.
 
-    def loss(point: Array) -> Array:
-        value = -objective(point)
-        return jnp.where(jnp.isnan(value), jnp.inf, value)
+    lbfgs = optax.scale_by_lbfgs(memory)
 
-    solver = optax.lbfgs(
-        memory_size=memory,
-        linesearch=optax.scale_by_zoom_linesearch(25, initial_guess_strategy="one"),
-    )
+    def evaluate(search: _Search) -> _Search:
+        best, direction, rise, step, too_short, too_long, state = search
+        point = best.point + step * direction
+        value, slope = jax.value_and_grad(objective)(point)
+        # Close to the top, values differ by rounding alone and only the slopes can be trusted.
+        needed = best.value + 1e-4 * step * rise - 1e-13 * abs(best.value)
+        higher = jnp.isfinite(value) & jnp.isfinite(slope).all() & (value >= needed)
+        converged = higher & (abs(slope).max(initial=0) < tolerance)
+        levelled = slope @ direction <= 0.9 * rise
+        count = best.evaluations + 1
 
-    def step(carry: tuple[Array, optax.OptState]) -> tuple[Array, optax.OptState]:
-        point, state = carry
-        value, slope = optax.value_and_grad_from_state(loss)(point, state=state)
-        update, state = solver.update(slope, state, point, value=value, grad=slope, value_fn=loss)
-        return point + update, state
+        onward, state_onward = lbfgs.update(-slope, state, point)
+        moved = _begin(Fit(point, value, converged, count), -onward, -onward @ slope, state_onward)
+        too_short = jnp.where(higher, step, too_short)
+        too_long = jnp.where(higher, too_long, step)
+        step = jnp.where(jnp.isinf(too_long), 3 * step, too_short + (too_long - too_short) / 3)
+        retry = _Search(
+            best._replace(evaluations=count), direction, rise, step, too_short, too_long, state
+        )
+        return jax.tree.map(partial(jnp.where, converged | (higher & levelled)), moved, retry)
 
-    def outcome(carry: tuple[Array, optax.OptState]) -> Fit:
-        point, state = carry
-        value, slope, count = (optax.tree.get(state, key) for key in ("value", "grad", "count"))
-        return Fit(point, -value, jnp.isfinite(value) & (abs(slope).max() < tolerance), count)
+    def unfinished(search: _Search) -> Array:
+        stuck = search.too_long - search.too_short < 1e-12
+        return ~search.fit.converged & ~stuck & (search.fit.evaluations < max_evaluations)
 
-    def unfinished(carry: tuple[Array, optax.OptState]) -> Array:
-        fit = outcome(carry)
-        alive = (fit.iterations == 0) | jnp.isfinite(fit.value)
-        return alive & ~fit.converged & (fit.iterations < max_iterations)
+    # The first pass takes a step of nothing, to evaluate the start.
+    nowhere = Fit(start, jnp.array(-jnp.inf), jnp.array(False), jnp.array(0))
+    first = _begin(nowhere, jnp.zeros_like(start), jnp.zeros(()), lbfgs.init(start))
+    return jax.lax.while_loop(unfinished, evaluate, first).fit
 
-    return outcome(jax.lax.while_loop(unfinished, step, (start, solver.init(start))))
+
+def _begin(fit: Fit, direction: Array, rise: Array, memory: Any) -> _Search:
+    return _Search(fit, direction, rise, jnp.ones(()), jnp.zeros(()), jnp.array(jnp.inf), memory)

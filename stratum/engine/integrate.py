@@ -77,7 +77,7 @@ class Integral:
         self.space, self._log_likelihood, self._rng = space, log_likelihood, rng
         self._rounds: list[tuple[_Proposal, int]] = []
         self.points = space.draw(BATCH, rng)
-        self._log_proposed = space.log_prior(self.points) + np.log(BATCH)
+        self._log_proposed = space.log_drawn(self.points) + np.log(BATCH)
         self._log_target = self._evaluate(self.points)
         if space.dimensions and np.isfinite(self._log_target).any():
             around = space.in_order(space.draw(256, rng) if guesses is None else guesses)
@@ -138,7 +138,7 @@ class Integral:
     def _add(self, proposal: _Proposal, count: int) -> None:
         points = proposal.draw(count, self._rng)
         earlier = [own.log_density(points) + np.log(n) for own, n in self._rounds]
-        earlier.append(self.space.log_prior(points) + np.log(BATCH))
+        earlier.append(self.space.log_drawn(points) + np.log(BATCH))
         self._rounds.append((proposal, count))
         self.points = np.concatenate([self.points, points])
         self._log_target = np.concatenate([self._log_target, self._evaluate(points)])

@@ -25,6 +25,8 @@ class MixtureSpace:
     concentration: float
     traits: bool
     nuisance: int
+    least_share: float = 0.0
+    """The prior is the Dirichlet times 1 - exp(-(share / least_share) ** 2) for each person."""
 
     @property
     def dimensions(self) -> int:
@@ -49,6 +51,23 @@ class MixtureSpace:
         return np.hstack([*(block @ self._contrasts.T for block in blocks), nuisance])
 
     def log_prior(self, points: Points) -> Float[np.ndarray, " draws"]:
+        kept = self._log_kept(self.unpack(points)[0]) - self._log_mean_kept
+        return self.log_drawn(points) + kept
+
+    def _log_kept(self, proportions: ByPerson) -> Float[np.ndarray, " draws"]:
+        if not self.least_share:
+            return np.zeros(len(proportions))
+        return np.log(-np.expm1(-((proportions / self.least_share) ** 2))).sum(axis=1)
+
+    @cached_property
+    def _log_mean_kept(self) -> float:
+        """What keeps the prior's total at 1, to about 0.01."""
+        alphas = np.full(self.contributors, self.concentration)
+        draws = np.random.default_rng(0).dirichlet(alphas, 16384 if self.least_share else 1)
+        return float(np.log(np.exp(self._log_kept(draws)).mean()))
+
+    def log_drawn(self, points: Points) -> Float[np.ndarray, " draws"]:
+        """The density of `draw`."""
         people, alpha = self.contributors, self.concentration
         normal = points[:, people - 1 :]
         constant = lgamma(people * alpha) - people * lgamma(alpha) + np.log(people) / 2
@@ -57,7 +76,7 @@ class MixtureSpace:
         return constant + shares - (normal**2).sum(axis=1) / 2
 
     def draw(self, count: int, rng: np.random.Generator) -> Points:
-        """Draws from the prior."""
+        """Draws from the prior, but for `least_share`."""
         proportions = rng.dirichlet(np.full(self.contributors, self.concentration), count)
         traits = rng.normal(size=proportions.shape)
         return self.pack(proportions, traits, rng.normal(size=(count, self.nuisance)))

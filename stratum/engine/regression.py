@@ -52,16 +52,20 @@ def fit_records(
 
     standard = np.zeros(len(mean))
     if start is not None:
-        standard = np.linalg.solve(root, np.concatenate([np.ravel(v) for v in jax.tree.leaves(start)]) - mean)
+        standard = np.linalg.solve(
+            root, np.concatenate([np.ravel(v) for v in jax.tree.leaves(start)]) - mean
+        )
     for round_ in range(_ROUNDS):
         point = mean + root @ standard
         slopes = np.asarray(_group_slopes(log_likelihood, point, *data)) @ root
+        if not np.isfinite(slopes).all():
+            break
         slopes -= slopes.mean(axis=0)
         whitening = np.linalg.inv(np.linalg.cholesky(slopes.T @ slopes + np.eye(len(mean)))).T
-        fit = _climb(log_likelihood, point, root @ whitening, standard, whitening, 8 + 8 * round_, *data)
+        fit = _climb(
+            log_likelihood, point, root @ whitening, standard, whitening, 12 + 10 * round_, *data
+        )
         standard = standard + whitening @ np.asarray(fit.point)
-        import os
-        if os.environ.get("V"): print(what, fit.value, fit.iterations, count, len(mean), flush=True)
         if fit.converged:
             parts = np.split(mean + root @ standard, np.cumsum([np.size(p.mean) for p in leaves]))
             return structure.unflatten(
@@ -77,13 +81,17 @@ def _prior_root(priors: list[Prior]) -> np.ndarray:
     for mean, sd, shared in priors:
         rows, *rest = np.shape(mean) or (1,)
         own = np.diag(np.broadcast_to(sd, np.shape(mean)).ravel() ** 2)
-        own = own + np.kron(np.ones((rows, rows)), np.diag(np.broadcast_to(shared, rest).ravel() ** 2))
+        own = own + np.kron(
+            np.ones((rows, rows)), np.diag(np.broadcast_to(shared, rest).ravel() ** 2)
+        )
         covariance[start : start + len(own), start : start + len(own)] = own
         start += len(own)
     return np.linalg.cholesky(covariance)
 
 
-def _group_total(log_likelihood: Callable, point: Array, template: Any, records: Any, weights: Array) -> Array:
+def _group_total(
+    log_likelihood: Callable, point: Array, template: Any, records: Any, weights: Array
+) -> Array:
     parameters = ravel_pytree(template)[1](point)
     return weights @ jax.vmap(log_likelihood, (None, 0))(parameters, records)
 
@@ -101,7 +109,7 @@ def _climb(
     to_point: Array,
     standard: Array,
     to_standard: Array,
-    iterations: int,
+    evaluations: int,
     template: Any,
     *groups: Any,
 ) -> Fit:
@@ -112,4 +120,4 @@ def _climb(
         return total - ((standard + to_standard @ step) ** 2).sum() / 2
 
     # A slope of 0.1 here is a tenth of a standard error from the optimum.
-    return maximise(log_posterior, 0 * point, tolerance=0.1, max_iterations=iterations, memory=20)
+    return maximise(log_posterior, 0 * point, tolerance=0.1, max_evaluations=evaluations, memory=20)

@@ -8,6 +8,7 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.genetics.frequencies import DEFAULT_MIN_FREQUENCY, Frequencies
 from stratum.genetics.names import AMELOGENIN, OFF_LADDER, allele_name, is_y_marker, marker_name
+from stratum.io.built_in import locate
 from stratum.io.profiles import MARKER_KEYS
 from stratum.io.tables import Source, Table, column_key, has_any, is_blank, number, read_table
 
@@ -23,11 +24,12 @@ def read_frequencies(source: FrequencySource, minimum: float | None = None) -> F
 
     The table has a column `Allele` and a column a marker, or the columns `Marker, Allele,
     Frequency`. `minimum` is the floor for an allele that a profile shows: 0.001 unless given.
+    `nist1036`, alone or with a population as in `nist1036-caucasian`, names a built-in table.
     """
     if isinstance(source, Frequencies):
         return source if minimum is None else replace(source, minimum=minimum)
     table = read_table(
-        source,
+        source if isinstance(source, pd.DataFrame) else locate(source, "frequencies"),
         lambda keys: has_any(keys, _ALLELE_KEYS) and len(keys) > 1,
         "Allele and a column for each marker, or with Marker, Allele and Frequency",
     )
@@ -52,12 +54,6 @@ def read_frequencies(source: FrequencySource, minimum: float | None = None) -> F
         raise InputError(f"{table.name} holds no frequencies")
     markers = {marker: _proportions(own, table.name, marker) for marker, own in values.items()}
     return Frequencies(markers, DEFAULT_MIN_FREQUENCY if minimum is None else minimum)
-
-
-def frequency_table(frequencies: Frequencies) -> pd.DataFrame:
-    """A row an allele and a column a marker."""
-    table = pd.DataFrame(frequencies.markers).sort_index(key=lambda names: names.astype(float))
-    return table.rename_axis("Allele").reset_index()
 
 
 def _cells(table: Table) -> Iterator[tuple[int, str, str]]:

@@ -25,6 +25,18 @@ def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
         raise InputError(f"{path} is also an input; write the result somewhere else")
 
 
+def claim_folder(path: str | Path) -> Path:
+    """A folder for simulated files. One that holds anything else could hold real ones so named."""
+    folder = Path(path)
+    mark = folder / ".stratum-simulated"
+    check_destination(mark)
+    if folder.exists() and any(folder.iterdir()) and not mark.exists():
+        raise InputError(f"{folder} already holds other files; name a new folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    return folder
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` once it has been written in full."""

@@ -51,6 +51,10 @@ class Evidence(Protocol):
     def nuisance_count(self) -> int: ...
 
     @property
+    def cells(self) -> float:
+        """How many cells' worth of DNA was amplified, or infinity if the model cannot tell."""
+
+    @property
     def log_likelihood_without_dna(self) -> float: ...
 
     def likelihood(self, proposition: Proposition) -> Likelihood: ...

@@ -28,7 +28,7 @@ from stratum.genetics.names import AMELOGENIN, shifted, stutter_order
 from stratum.models.base import REFERENCE_SIZE, MixtureParameters
 from stratum.models.capillary.positions import REMAINDER, Positions
 
-_INTERVALS = 192
+_INTERVALS = 128
 _LARGEST_DOSE = 6.0
 DOSES = _LARGEST_DOSE * (np.arange(1, _INTERVALS + 4) / (_INTERVALS + 2)) ** 4
 """Evenly spaced in the fourth root, which is nearly as good as the log and much faster to take."""
@@ -39,7 +39,7 @@ LEVELS = np.array([-2.4, -1.0, 1.0, 2.4])
 _LAST_LEVEL = 2.8
 _CUBIC_THROUGH_LEVELS = np.linalg.inv(np.vander(LEVELS, increasing=True))
 _CUBIC_THROUGH_FOUR = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
-_POSITIONS_A_MARKER = 24
+_POSITIONS_A_MARKER = 20
 
 
 class MarkerResponse(NamedTuple):
@@ -63,6 +63,7 @@ class MarkerResponse(NamedTuple):
 class DoseEvidence:
     responses: Sequence[MarkerResponse]
     notes: list[tuple[str, str]]
+    cells: float = float("inf")
 
     @property
     def markers(self) -> list[str]:
@@ -228,12 +229,19 @@ def _log_table(
     return table.reshape(-1, table.shape[2])
 
 
-def _interpolate(cubics: Float[Array, "settings levels intervals 4"], doses: Array, blend: Array) -> Array:
+def _interpolate(
+    cubics: Float[Array, "settings levels intervals 4"], doses: Array, blend: Array
+) -> Array:
     doses = jnp.clip(doses, DOSES[1], DOSES[-2])
     place = jnp.sqrt(jnp.sqrt(doses * (1 / _LARGEST_DOSE))) * (_INTERVALS + 2) - 2
     interval = jnp.minimum(place.astype(jnp.int32), _INTERVALS - 1)
     within = (place - interval)[None]
     # One gather of whole rows is several times faster than one for each coefficient.
+    if doses.shape[0] > _INTERVALS and len(blend) > 1:
+        # With more doses than intervals, it is less work to blend each draw's curve first.
+        blended = jnp.einsum("slic,ld->idsc", cubics, blend).reshape(-1, len(cubics), 1, 4)
+        own = interval * blend.shape[1] + np.arange(blend.shape[1], dtype=np.int32)[None]
+        cubics, interval, blend = jnp.moveaxis(blended, 0, 2), own, jnp.ones_like(blend[:1])
     gathered = rows_of(jnp.moveaxis(cubics, 2, 0), interval).transpose(3, 4, 2, 0, 1)
     return sum(
         weight * (a + within * (b + within * (c + within * d)))

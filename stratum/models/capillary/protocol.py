@@ -21,6 +21,9 @@ from stratum.genetics.kit import (
 from stratum.genetics.names import AMELOGENIN, is_y_marker
 from stratum.models.base import EMPTY_PROFILE
 
+DEFAULT_SATURATION = 30_000.0
+"""Just below where a 3500 saturates. A 3130 does so at about 8,000 RFU."""
+
 _UNCUT_BELOW = 6
 """A dye with a peak lower than this was exported without a threshold."""
 _SIZE_TOLERANCE = 6.0
@@ -33,16 +36,18 @@ class LabProtocol:
     thresholds: Mapping[str, float]
     lowest_peak: float
     """Nine in ten calibration profiles have a peak this low or lower."""
+    saturation: float = DEFAULT_SATURATION
+    """A marker with a peak this tall is left out: its heights and artefacts are off scale."""
 
     @classmethod
-    def learn(cls, peaks: pd.DataFrame, threshold: Threshold) -> "LabProtocol":
+    def learn(cls, peaks: pd.DataFrame, threshold: Threshold, saturation: float) -> "LabProtocol":
         """Unless told otherwise, take each dye to have been cut at its lowest peak."""
         kit = learn_kit(peaks)
         peaks = located(peaks, kit)
         lowest = peaks.groupby("dye")["height"].min()
         cuts = {name: lowest[marker.dye] for name, marker in kit.items()}
         cuts = {name: cut if cut >= _UNCUT_BELOW else 1 for name, cut in cuts.items()}
-        protocol = cls(kit, thresholds_by_marker(threshold, kit, cuts), 0.0)
+        protocol = cls(kit, thresholds_by_marker(threshold, kit, cuts), 0.0, saturation)
         lowest = protocol.above_threshold(peaks).groupby("sample")["height"].min()
         if lowest.empty:
             raise InputError("no calibration profile has a peak above the threshold")
@@ -66,6 +71,9 @@ class LabProtocol:
     def above_threshold(self, peaks: pd.DataFrame) -> pd.DataFrame:
         return peaks[peaks["height"] >= peaks["marker"].map(self.thresholds).astype(float)]
 
+    def saturated(self, peaks: pd.DataFrame) -> pd.DataFrame:
+        return peaks[peaks["height"] >= self.saturation]
+
     def admit(self, sample: pd.DataFrame) -> pd.DataFrame:
         """One sample's located peaks above the threshold, if it was run and exported this way."""
         peaks = located(sample, self.kit)
@@ -84,12 +92,20 @@ class LabProtocol:
         scored = [m for m in calibrated if m in frequencies.markers or m == AMELOGENIN]
         if set(scored) <= {AMELOGENIN}:
             raise InputError("the frequency table has none of the calibration's markers")
+        saturated = set(self.saturated(sample)["marker"])
+        if len(saturated & set(scored)) > len(scored) / 2:
+            raise InputError(
+                f"most markers have a saturated peak, of {self.saturation:g} RFU or more"
+            )
+        scored = [marker for marker in scored if marker not in saturated]
         notes = [
             (marker, "no row: taken as dropped out") for marker in scored if marker not in listed
         ]
         for marker in dict.fromkeys([*listed, *calibrated]):
             if is_y_marker(marker):
                 notes.append((marker, "unused: a Y marker"))
+            elif marker in saturated:
+                notes.append((marker, "unused: a saturated peak"))
             elif marker not in scored:
                 lacking = "frequencies" if marker in calibrated else "calibration"
                 notes.append((marker, f"unused: no {lacking}"))
@@ -144,10 +160,11 @@ class LabProtocol:
             "kit": {name: marker._asdict() for name, marker in self.kit.items()},
             "thresholds": dict(self.thresholds),
             "lowest_peak": self.lowest_peak,
+            "saturation": self.saturation,
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "LabProtocol":
         kit = {name: Marker(**fields) for name, fields in stored["kit"].items()}
         thresholds = {name: float(stored["thresholds"][name]) for name in kit}
-        return cls(kit, thresholds, float(stored["lowest_peak"]))
+        return cls(kit, thresholds, float(stored["lowest_peak"]), float(stored["saturation"]))

@@ -36,7 +36,9 @@ class Amounts(NamedTuple):
     """The log of the trend at this size over that at 100 bp."""
 
 
-def signal_above_background(heights: np.ndarray, artefacts: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def signal_above_background(
+    heights: np.ndarray, artefacts: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
     """The part of each peak that is probably DNA."""
     excess = np.maximum(heights - artefacts, 0)
     return excess**5 / (excess**4 + (2 * noise + 0.3 * artefacts) ** 4)
@@ -53,7 +55,9 @@ def dosings(layout: Layout, amounts: Amounts, samples: np.ndarray, positions: np
     level = np.log(own.trend / 1000) - own.decay
     conditions = np.stack([np.log(own.amount / own.trend), own.decay, level, own.slope], axis=-1)
     is_y = 1.0 * (layout.alleles == "Y")[positions]
-    return Dosing(markers, own.amount / 2, layout.sizes[positions] - own.size, is_y, 0 * is_y, conditions)
+    return Dosing(
+        markers, own.amount / 2, layout.sizes[positions] - own.size, is_y, 0 * is_y, conditions
+    )
 
 
 def estimate_amounts(
@@ -80,7 +84,9 @@ def estimate_amounts(
     for _ in range(25):
         means = expected * np.exp((design @ coefficients[:, :, None])[:, :, 0]) + 1e-9
         damping = 1 / (1 + variance * means)
-        slope = ((counts - means) * damping)[:, None] @ design - coefficients[:, None] @ _TREND_PRECISION
+        slope = ((counts - means) * damping)[:, None] @ design - coefficients[
+            :, None
+        ] @ _TREND_PRECISION
         curvature = means * (1 + variance * counts) * damping**2
         information = (design * curvature[:, :, None]).swapaxes(1, 2) @ design + _TREND_PRECISION
         step = np.linalg.solve(information, slope.swapaxes(1, 2))[:, :, 0]
@@ -88,7 +94,9 @@ def estimate_amounts(
         # Markers with many molecules show the scatter that sampling does not explain.
         weights = used * (variance * means * damping) ** 2
         excess = ((counts - means) ** 2 - counts) / means**2
-        variance = ((weights * excess).sum(axis=1) + 3 * USUAL_SCATTER**2) / (0.85 * weights.sum(axis=1) + 3)
+        variance = ((weights * excess).sum(axis=1) + 3 * USUAL_SCATTER**2) / (
+            0.85 * weights.sum(axis=1) + 3
+        )
         variance = variance.clip(0.1**2, 1)[:, None]
 
     shape = 1 / variance + counts

@@ -26,7 +26,12 @@ from stratum.genetics.kit import tallest_calls
 from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import marker_grids
-from stratum.models.molecular.amounts import Amounts, dosings, estimate_amounts, signal_above_background
+from stratum.models.molecular.amounts import (
+    Amounts,
+    dosings,
+    estimate_amounts,
+    signal_above_background,
+)
 from stratum.models.molecular.parameters import (
     AlleleParameters,
     Dosing,
@@ -53,25 +58,38 @@ def fit_parameters(
     layout = Layout(protocol, {g.marker: (g.alleles, g.sizes, g.copies.mean(0) / 2) for g in grids})
     copies = np.full((len(genotypes), len(layout.sizes)), -1)
     for grid in grids:
-        copies[np.ix_(grid.samples, layout.markers == list(protocol.kit).index(grid.marker))] = grid.copies
+        copies[np.ix_(grid.samples, layout.markers == list(protocol.kit).index(grid.marker))] = (
+            grid.copies
+        )
 
     arrays, rows = layout.arrays(peaks), peaks.groupby("sample").indices
     samples = [Peaks(*(column[rows.get(name, [])] for column in arrays)) for name in genotypes]
     levels, counts = np.transpose([layout.baseline(sample) for sample in samples], (1, 0, 2))
     baseline = (levels * counts).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
     uncut = protocol.is_uncut
-    sites = Site(*map(np.stack, zip(*(layout.sites(s, baseline if uncut else None) for s in samples), strict=True)))
+    sites = Site(
+        *map(
+            np.stack,
+            zip(*(layout.sites(s, baseline if uncut else None) for s in samples), strict=True),
+        )
+    )
     if ((copies > 0) & (sites.height > 0)).sum() < 300:
         raise InputError("calibration needs at least 300 peaks of its donors' alleles")
 
     binned = np.concatenate([grid.binned for grid in grids])
     noise = float(np.exp(baseline[counts.any(axis=0)].mean())) if uncut and counts.any() else 6.0
     priors = background_priors(len(protocol.kit), len(dyes_of(protocol.kit)), noise)
-    background = fit_records(_log_background, priors, *_thinned(sites, (copies == 0) & binned), "the background")
+    background = fit_records(
+        _log_background, priors, *_thinned(sites, (copies == 0) & binned), "the background"
+    )
 
     # Only sites with a peak or an allele matter from here on.
     relevant = np.nonzero((sites.height > 0) | (copies > 0))
-    found = in_blocks(lambda own: backgrounds_at(background, own), jax.tree.map(lambda v: v[relevant], sites), size=4096)
+    found = in_blocks(
+        lambda own: backgrounds_at(background, own),
+        jax.tree.map(lambda v: v[relevant], sites),
+        size=4096,
+    )
     signal = np.zeros(copies.shape)
     signal[relevant] = signal_above_background(sites.height[relevant], found.artefact, found.noise)
     places = np.zeros(copies.shape, dtype=int)
@@ -82,7 +100,9 @@ def fit_parameters(
     for _ in range(6):
         amounts = estimate_amounts(layout, signal, efficiencies, gains)
         weights = np.minimum(amounts.trend / gains, 20)
-        efficiencies = efficiencies * (weights * amounts.amount / amounts.trend).sum(0) / weights.sum(0)
+        efficiencies = (
+            efficiencies * (weights * amounts.amount / amounts.trend).sum(0) / weights.sum(0)
+        )
         efficiencies /= np.exp(np.log(efficiencies[efficiencies > 0]).mean())
     amounts = estimate_amounts(layout, signal, efficiencies, gains)
     records, owners = _marker_records(layout, amounts, copies, sites, found, places)
@@ -103,8 +123,12 @@ def _fit_alleles(
     parameters = fit_records(_log_marker, priors, records, weights, "the alleles")
     for _ in range(2):
         score = partial(_log_markers, parameters)
-        knots = [np.bincount(owners, in_blocks(score, with_gains(g), size=2048)) for g in _GAIN_KNOTS]
-        by_run = (np.vander(_LOG_GAINS, len(knots)) @ np.linalg.solve(np.vander(_GAIN_KNOTS), knots)).T
+        knots = [
+            np.bincount(owners, in_blocks(score, with_gains(g), size=2048)) for g in _GAIN_KNOTS
+        ]
+        by_run = (
+            np.vander(_LOG_GAINS, len(knots)) @ np.linalg.solve(np.vander(_GAIN_KNOTS), knots)
+        ).T
         likelihood = np.exp(by_run - by_run.max(axis=1, keepdims=True))
         spreads = np.exp(-((_LOG_GAINS / _GAIN_SDS[:, None]) ** 2) / 2)
         spreads /= spreads.sum(axis=1, keepdims=True)
@@ -124,9 +148,16 @@ def _log_background(parameters: BackgroundParameters, site: Site) -> Array:
 def _thinned(sites: Site, wanted: np.ndarray) -> tuple[Site, np.ndarray]:
     """A weighted sample of the wanted sites that keeps every unusual one."""
     stutter = sites.neighbours[..., 0] > 30
-    other = np.maximum(sites.neighbours[..., 1:].max(axis=-1), sites.other_dyes[..., :2].max(axis=(-1, -2))) > 300
+    other = (
+        np.maximum(
+            sites.neighbours[..., 1:].max(axis=-1), sites.other_dyes[..., :2].max(axis=(-1, -2))
+        )
+        > 300
+    )
     present = sites.height[wanted & (sites.height > 0) & ~stutter]
-    tall = np.searchsorted([0, *np.percentile(present if len(present) else [0], [85, 97])], sites.height)
+    tall = np.searchsorted(
+        [0, *np.percentile(present if len(present) else [0], [85, 97])], sites.height
+    )
     strata = (4 * tall + 2 * stutter + other)[wanted]
     chances = np.minimum(1, _STRATUM_RECORDS / np.bincount(strata)[strata])
     kept = np.random.default_rng(0).random(len(strata)) < chances
@@ -157,13 +188,20 @@ class _MarkerRecord(NamedTuple):
 
 
 def _marker_records(
-    layout: Layout, amounts: Amounts, copies: np.ndarray, sites: Site, found: Background, places: np.ndarray
+    layout: Layout,
+    amounts: Amounts,
+    copies: np.ndarray,
+    sites: Site,
+    found: Background,
+    places: np.ndarray,
 ) -> tuple[_MarkerRecord, np.ndarray]:
     """The records, and the sample of each."""
     samples, positions = np.nonzero(copies > 0)
     twice = copies[samples, positions]
     samples, positions = (np.repeat(index, twice).reshape(-1, 2) for index in (samples, positions))
-    kept = np.argsort(np.random.default_rng(0).permutation(len(copies))[samples[:, 0]], kind="stable")
+    kept = np.argsort(
+        np.random.default_rng(0).permutation(len(copies))[samples[:, 0]], kind="stable"
+    )
     kept = kept[:_MAX_MARKER_RECORDS]
     samples, positions = samples[kept], positions[kept]
     own_copies = copies[samples, positions] * 1.0
@@ -171,7 +209,9 @@ def _marker_records(
 
     # Plugging in the marker's amount would explain away some of the peaks' variance. So it is
     # integrated out, by Gauss-Hermite quadrature about its estimate.
-    own = Amounts(*(values[samples[:, 0], layout.markers[positions[:, 0]], None] for values in amounts))
+    own = Amounts(
+        *(values[samples[:, 0], layout.markers[positions[:, 0]], None] for values in amounts)
+    )
     shifts = own.error * _NODES
     prior = (np.log(own.amount / own.trend) + shifts) / own.scatter + own.scatter / 2
     return _MarkerRecord(
@@ -181,12 +221,15 @@ def _marker_records(
         jax.tree.map(lambda values: values[places[samples, positions]], found),
         dosings(layout, amounts, samples, positions),
         shifts,
-        np.log(_NODE_WEIGHTS * own.error / own.scatter / np.sqrt(2 * np.pi)) + (_NODES**2 - prior**2) / 2,
+        np.log(_NODE_WEIGHTS * own.error / own.scatter / np.sqrt(2 * np.pi))
+        + (_NODES**2 - prior**2) / 2,
     ), samples[:, 0]
 
 
 def _log_marker(parameters: AlleleParameters, record: _MarkerRecord) -> Array:
-    def log_allele(copies: Array, height: Array, limit: Array, background: Background, dosing: Dosing) -> Array:
+    def log_allele(
+        copies: Array, height: Array, limit: Array, background: Background, dosing: Dosing
+    ) -> Array:
         def at_node(shift: Array) -> Array:
             signal = dosing.signal * jnp.maximum(copies, 1) * jnp.exp(shift)
             own = dosing._replace(signal=signal, conditions=dosing.conditions.at[0].add(shift))

@@ -11,7 +11,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
-from stratum.components.background import NEIGHBOURS, Background, BackgroundParameters, Site, backgrounds_at
+from stratum.components.background import (
+    NEIGHBOURS,
+    Background,
+    BackgroundParameters,
+    Site,
+    backgrounds_at,
+)
 from stratum.components.molecules import log_peak
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
@@ -21,14 +27,19 @@ from stratum.models.capillary.dose import DOSES, LEVELS, DoseEvidence, MarkerRes
 from stratum.models.capillary.positions import positions_of
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import Mixture
-from stratum.models.molecular.amounts import dosings, estimate_amounts, signal_above_background, unseen_signal
+from stratum.models.molecular.amounts import (
+    dosings,
+    estimate_amounts,
+    signal_above_background,
+    unseen_signal,
+)
 from stratum.models.molecular.calibration import fit_parameters
 from stratum.models.molecular.off_ladder import name_off_ladder
 from stratum.models.molecular.parameters import AlleleParameters, Dosing, MolecularParameters
 from stratum.models.molecular.simulation import simulate_peaks
 from stratum.models.molecular.sites import Layout
-import os
-E=lambda k,d: float(os.environ.get(k,d))
+
+_POOL_BELOW = 0.03
 
 
 @dataclass(frozen=True)
@@ -43,11 +54,15 @@ class MolecularModel:
         cls, peaks: pd.DataFrame, genotypes: Mapping[str, Genotype], protocol: LabProtocol
     ) -> "MolecularModel":
         kept = protocol.above_threshold(located(peaks, protocol.kit))
-        return cls(protocol, fit_parameters(name_off_ladder(kept, protocol.kit), genotypes, protocol))
+        return cls(
+            protocol, fit_parameters(name_off_ladder(kept, protocol.kit), genotypes, protocol)
+        )
 
     @property
     def markers(self) -> list[str]:
-        return [m for m, own in zip(self.protocol.kit, self.fitted.efficiencies, strict=True) if own]
+        return [
+            m for m, own in zip(self.protocol.kit, self.fitted.efficiencies, strict=True) if own
+        ]
 
     @property
     def parameters(self) -> pd.DataFrame:
@@ -61,7 +76,9 @@ class MolecularModel:
             "stutter_slope": background.length_slope,
             **dict(zip(NEIGHBOURS, np.exp(background.log_ratios).T, strict=True)),
         }
-        return pd.DataFrame(columns, pd.Index(list(self.protocol.kit), name="marker")).loc[self.markers]
+        return pd.DataFrame(columns, pd.Index(list(self.protocol.kit), name="marker")).loc[
+            self.markers
+        ]
 
     def with_threshold(self, threshold: Threshold) -> "MolecularModel":
         return replace(self, protocol=self.protocol.with_threshold(threshold))
@@ -76,10 +93,15 @@ class MolecularModel:
             notes.append((peak.marker, "a tall off-ladder peak is taken as an allele"))
         seen = called(kept).groupby("marker")["allele"].agg(set)
         positions = [
-            positions_of(m, kit[m], seen.get(m, set()), frequencies, typed, E("POOL",0.03)) for m in markers
+            positions_of(m, kit[m], seen.get(m, set()), frequencies, typed, _POOL_BELOW)
+            for m in markers
         ]
-        layout = Layout(self.protocol, {p.marker: (p.alleles, p.sizes, p.frequencies) for p in positions})
-        sites = layout.sites(layout.arrays(kept), fitted.baseline if self.protocol.is_uncut else None)
+        layout = Layout(
+            self.protocol, {p.marker: (p.alleles, p.sizes, p.frequencies) for p in positions}
+        )
+        sites = layout.sites(
+            layout.arrays(kept), fitted.baseline if self.protocol.is_uncut else None
+        )
         found = in_blocks(partial(backgrounds_at, fitted.background), sites)
 
         signal = signal_above_background(sites.height, found.artefact, found.noise)
@@ -87,21 +109,25 @@ class MolecularModel:
         gains = np.exp(fitted.alleles.log_gain)
         amounts = estimate_amounts(layout, signal[None], efficiencies, gains)
         dosing = dosings(layout, amounts, np.zeros(1, dtype=int), np.arange(len(signal)))
-        al=fitted.alleles._replace(log_gain=fitted.alleles.log_gain+E("G",0),log_extra_cv=fitted.alleles.log_extra_cv+E("X",0))
-        curves = in_blocks(partial(_respond, al, fitted.gain_sd*E("GS",1)), dosing, found, sites)
+        curves = in_blocks(partial(_respond, fitted.alleles, fitted.gain_sd), dosing, found, sites)
 
         # How much lies below a threshold depends on how many alleles share it, so it is integrated.
         unseen = unseen_signal(layout.thresholds, gains) / amounts.amount[0]
-        loadings = np.outer(0.6 * np.tanh(E("U",2.5) * unseen[layout.markers]), [0, 1])
+        loadings = np.outer(0.6 * np.tanh(2.5 * unseen[layout.markers]), [0, 1])
         loadings = loadings[:, : 1 if self.protocol.is_uncut else 2]
 
         starts = np.cumsum([len(own.alleles) for own in positions])[:-1]
         return DoseEvidence(
             [
                 MarkerResponse(own, curve[:, None, :, 1:], curve[:, 0, 0], loading)
-                for own, curve, loading in zip(positions, np.split(curves, starts), np.split(loadings, starts), strict=True)
+                for own, curve, loading in zip(
+                    positions, np.split(curves, starts), np.split(loadings, starts), strict=True
+                )
             ],
             notes,
+            cells=float(
+                np.median((amounts.trend * np.exp(-amounts.decay) / gains / 2)[0, efficiencies > 0])
+            ),
         )
 
     def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
@@ -119,7 +145,9 @@ class MolecularModel:
                 ("reverse stutter (RFU)", "parent height (RFU)", own["reverse_stutter"] * x),
                 ("forward stutter (RFU)", "parent height (RFU)", own["forward_stutter"] * x),
             ]:
-                frames.append({"panel": panel, "covariate": covariate, "marker": marker, "x": x, "y": y})
+                frames.append(
+                    {"panel": panel, "covariate": covariate, "marker": marker, "x": x, "y": y}
+                )
         return pd.concat(map(pd.DataFrame, frames), ignore_index=True)
 
     def to_json(self) -> dict[str, Any]:

@@ -31,7 +31,10 @@ class AlleleParameters(NamedTuple):
     log_gain: Float[Array, " markers"]
     """RFU for each template molecule."""
     gain_slopes: Float[Array, " 3"]
-    """How far a change in signal is one in yield, as under inhibition, and not in molecules."""
+    """How far a change in signal is one in yield, as under inhibition, and not in molecules.
+
+    The first, for a marker that strays from the trend, is a logit.
+    """
     size_slope: Float[Array, " markers"]
     """Of the log height within a marker, per 100 bp."""
     trend_share: Float[Array, ""]
@@ -53,7 +56,8 @@ class AlleleParameters(NamedTuple):
             stray_share=jax.nn.sigmoid(self.stray_logit),
             stray_cv=jnp.exp(self.log_stray_cv),
         )
-        log_gain = self.log_gain[marker] + dosing.log_run_gain + dosing.conditions[:3] @ self.gain_slopes
+        slopes = self.gain_slopes.at[0].set(jax.nn.sigmoid(self.gain_slopes[0]))
+        log_gain = self.log_gain[marker] + dosing.log_run_gain + dosing.conditions[:3] @ slopes
         slope = self.size_slope[marker] / 100 + self.trend_share * dosing.conditions[3]
         shift = self.log_scale + slope * dosing.beyond + self.log_y_ratio * dosing.is_y
         return shape, dosing.signal * jnp.exp(shift - log_gain), jnp.exp(log_gain)
@@ -73,7 +77,7 @@ class MolecularParameters(NamedTuple):
 def allele_priors(markers: int, gain: float) -> AlleleParameters:
     return AlleleParameters(
         log_gain=Prior(np.full(markers, np.log(gain)), 0.25, shared=1.0),
-        gain_slopes=Prior(np.zeros(3), 0.3),
+        gain_slopes=Prior(np.array([-1.0, 0.0, 0.0]), np.array([1.0, 0.3, 0.3])),
         size_slope=Prior(np.zeros(markers), 0.2, shared=0.5),
         trend_share=Prior(1.0, 0.3),
         log_y_ratio=Prior(0.0, 0.2),

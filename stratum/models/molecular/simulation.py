@@ -44,13 +44,17 @@ def simulate_peaks(
     for _ in range(_GENERATIONS):
         at = np.flatnonzero(heights)
         sized = np.ones(len(at), dtype=bool)
-        peaks = Peaks(layout.markers[at], at, ~sized, sized, (layout.sizes + offsets)[at], heights[at])
+        peaks = Peaks(
+            layout.markers[at], at, ~sized, sized, (layout.sizes + offsets)[at], heights[at]
+        )
         draw = partial(_add_background, fitted)
         heights, offsets = in_blocks(draw, layout.sites(peaks), signal, *chances, size=512)
 
     starts = np.cumsum([len(alleles) for alleles, _, _ in places.values()])[:-1]
     parts = zip(np.split(layout.sizes + offsets, starts), np.split(heights, starts), strict=True)
-    return peak_table(protocol, {m: (places[m][0], *own) for m, own in zip(places, parts, strict=True)})
+    return peak_table(
+        protocol, {m: (places[m][0], *own) for m, own in zip(places, parts, strict=True)}
+    )
 
 
 def _allele_heights(
@@ -61,12 +65,16 @@ def _allele_heights(
     rng: np.random.Generator,
 ) -> np.ndarray:
     totals = np.bincount(layout.markers, doses, len(layout.centres))
-    sizes = np.bincount(layout.markers, doses * layout.sizes, len(totals)) / np.maximum(totals, 1e-9)
+    sizes = np.bincount(layout.markers, doses * layout.sizes, len(totals)) / np.maximum(
+        totals, 1e-9
+    )
     trend = np.maximum(fitted.efficiencies, 1e-9) * mixture.amplitudes(sizes)
     amount = trend * rng.lognormal(-(USUAL_SCATTER**2) / 2, USUAL_SCATTER, len(trend))
     zeros, slope = np.zeros(len(trend)), np.full(len(trend), mixture.decay)
     amounts = Amounts(trend, amount, zeros, zeros, sizes, slope, slope * (sizes - 100))
-    own = dosings(layout, Amounts(*np.array(amounts)[:, None]), np.zeros(1, int), np.arange(len(doses)))
+    own = dosings(
+        layout, Amounts(*np.array(amounts)[:, None]), np.zeros(1, int), np.arange(len(doses))
+    )
     own = own._replace(log_run_gain=own.log_run_gain + rng.normal(0, fitted.gain_sd))
     shape, molecules, gain = in_blocks(partial(_alleles_at, fitted.alleles), own, size=512)
 

@@ -67,7 +67,10 @@ class Layout:
         self._partial = np.array([float(bool(a and to_repeats(a)[1])) for _, a in keys])
         self._parents = np.array(
             [
-                [self._places.get((name, shifted(a, step) if a else None), -1) for step in (1, 2, -1)]
+                [
+                    self._places.get((name, shifted(a, step) if a else None), -1)
+                    for step in (1, 2, -1)
+                ]
                 for name, a in keys
             ]
         )
@@ -128,12 +131,18 @@ class Layout:
     def _shifts(self, weights: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far the marker's other peaks run from the kit's sizes, and how little that rests on."""
         overall, guide = weights @ errors / (weights.sum() + 1), _GUIDE_HEIGHT**2
-        moments, totals = (np.bincount(self.markers, w)[self.markers] - w for w in (weights * errors, weights))
+        moments, totals = (
+            np.bincount(self.markers, w)[self.markers] - w for w in (weights * errors, weights)
+        )
         return (moments + guide * overall) / (totals + guide), guide / (totals + guide)
 
-    def _around(self, peaks: Peaks, sizes: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _around(
+        self, peaks: Peaks, sizes: np.ndarray, heights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The tallest peak in each window about each size: in the same dye, and in the others."""
-        cells, peak_cells = (np.rint(own / _STEP).astype(int).clip(_REACH) for own in (sizes, peaks.sizes))
+        cells, peak_cells = (
+            np.rint(own / _STEP).astype(int).clip(_REACH) for own in (sizes, peaks.sizes)
+        )
         length = max(cells.max(), peak_cells.max(initial=0)) + _REACH + 1
         trace = np.zeros((length, self._dye_count), dtype=np.float32)
         trace[peak_cells, self._dyes[peaks.markers]] = peaks.heights
@@ -146,6 +155,7 @@ class Layout:
         # A peak that sits off its position's size is no neighbour to itself.
         same_dye[same_dye == heights.astype(np.float32)] = 0
         return (
-            np.stack([same_dye[window].max(axis=0) for window in _SHOULDERS], axis=1).clip(_NOISY) - _NOISY,
+            np.stack([same_dye[window].max(axis=0) for window in _SHOULDERS], axis=1).clip(_NOISY)
+            - _NOISY,
             np.stack([around[window].max(axis=0) for window in _GAPS], axis=2),
         )

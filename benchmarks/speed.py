@@ -1,0 +1,160 @@
+"""Time the commands, their Python twins and the genotype sum, on an otherwise idle machine.
+
+python benchmarks/speed.py DATA [commands] [python] [seeds] [engine], where DATA holds provedit/.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import stratum
+from stratum.engine.genotype_sum import genotype_sum, stored_tables
+from stratum.engine.graph import Factor, MarkerGraph
+from stratum.engine.plan import plan_sum
+from stratum.engine.terms import table_copies
+from stratum.io.output import write_csv
+from stratum.io.profiles import to_genemapper
+
+C09 = "C09_RD14-0003-30_31_32-1;4;4-M2a-0.75IP-Q0.6_003.10sec.fsa"
+MODELS = ("gaussian", "molecular")
+
+
+def training(folder: Path) -> list[Path]:
+    return [
+        folder / "calibration.csv.gz",
+        folder.parent / "genotypes.xlsx",
+        folder / "calibration_donors.csv",
+    ]
+
+
+def commands(provedit: Path) -> None:
+    """Each command twice: with an empty compile cache, then with the cache that this left."""
+    folder = provedit / "identifiler-plus/10s"
+    profiles, genotypes, donors = training(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        peaks = stratum.read_profiles(folder / "evaluation.csv.gz")
+        write_csv(to_genemapper(peaks[peaks["sample"] == C09]), Path(scratch) / "one.csv")
+        lines = {"--help": [], "demo": []}
+        for model in MODELS:
+            lines[f"calibrate --model {model} --out {model}.json"] = [
+                profiles,
+                "--genotypes",
+                genotypes,
+                "--donors",
+                donors,
+            ]
+            lines[f"noc one.csv --calibration {model}.json"] = [
+                "--frequencies",
+                "nist1036",
+                "--out",
+                "noc.csv",
+            ]
+        for index, (line, rest) in enumerate(lines.items()):
+            environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache{index}"}
+            for state in ("cold", "warm"):
+                start, command = (
+                    time.perf_counter(),
+                    [Path(sys.executable).with_name("stratum"), *line.split(), *rest],
+                )
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                child = subprocess.Popen(command, cwd=scratch, env=environment, **quiet)
+                _, status, usage = os.wait4(child.pid, 0)
+                assert status == 0, line
+                print(
+                    f"{line}, {state}: {time.perf_counter() - start:.1f} s, "
+                    f"{usage.ru_utime + usage.ru_stime:.1f} CPU-s, {usage.ru_maxrss / 1e3:.0f} MB"
+                )
+
+
+def timed(label: str, work: Callable, states: tuple[str, ...] = ("cold", "warm")):
+    for state in states:
+        wall, cpu = time.perf_counter(), time.process_time()
+        result = work()
+        print(
+            f"{label}, {state}: {time.perf_counter() - wall:.2f} s, {time.process_time() - cpu:.2f} CPU-s"
+        )
+    return result
+
+
+def python(provedit: Path) -> None:
+    """Cold is the first call in a process without a compile cache, and warm the second."""
+    folder = provedit / "identifiler-plus/10s"
+    peaks = stratum.read_profiles(folder / "evaluation.csv.gz").query("sample == @C09")
+    for model in MODELS:
+        calibration = timed(
+            f"calibrate {model}", partial(stratum.calibrate, *training(folder), model=model)
+        )
+        count = partial(stratum.noc, peaks, calibration, "nist1036")
+        timed(f"C09 {model} 1..5", count)
+        timed(f"C09 {model} 1..3", partial(count, max_contributors=3), ("warm",))
+    timed(
+        "simulate 100",
+        partial(stratum.simulate, calibration, "nist1036", contributors=3, samples=100),
+    )
+    peaks = stratum.read_profiles(provedit / "globalfiler/25s/evaluation.csv.gz")
+    peaks = peaks[
+        peaks["sample"] == peaks["sample"][peaks["sample"].str.contains("1;1;1;1;1")].iloc[0]
+    ]
+    for most in (6, 7):
+        count = partial(stratum.noc, peaks, "globalfiler", "nist1036", max_contributors=most)
+        timed(f"five people, GlobalFiler, 1..{most}", count, ("cold",))
+
+
+def seeds(provedit: Path) -> None:
+    """The spread of the log evidence over 6 seeds, wherever the posterior is above 1%."""
+    folder = provedit / "identifiler-plus/10s"
+    peaks = stratum.read_profiles(folder / "evaluation.csv.gz")
+    peaks = peaks[peaks["sample"].isin([C09, *peaks["sample"].unique()[7::20]])]
+    for model in MODELS:
+        calibration = stratum.calibrate(*training(folder), model=model)
+        runs = [stratum.noc(peaks, calibration, "nist1036", seed=seed) for seed in range(6)]
+        matters = np.mean([run.posterior for run in runs], axis=0) > 0.01
+        sds = np.std([run.table.filter(like="log_evidence") for run in runs], axis=0, ddof=1)[
+            matters
+        ]
+        reported = np.mean([run.errors for run in runs], axis=0)[matters]
+        print(
+            f"{model}: {len(sds)} evidences, rms sd {np.sqrt(np.mean(sds**2)):.3f}, largest "
+            f"{sds.max():.3f}, {np.mean(sds <= 0.1):.0%} at most 0.1; reported {reported.mean():.3f}"
+        )
+
+
+def engine(_: Path) -> None:
+    """Twenty markers of ten alleles, with stutter windows, for 32 draws."""
+    for unknowns, window in [(3, 1), (5, 1), (3, 2), (4, 2), (3, 3), (4, 3)]:
+        factors = tuple(Factor(tuple(range(a, a + window))) for a in range(11 - window))
+        markers = [MarkerGraph(factors, np.full(10, 0.1), (2,) * unknowns, 0.01)] * 20
+        shape = 20 * len(factors), len(table_copies(unknowns, window)), 32
+        with jax.enable_x64():
+            plan = plan_sum(markers, {(window, 0): shape[0]})
+            tables = jax.device_put(np.random.default_rng(0).normal(size=shape))
+
+            def total(tables, plan):
+                return genotype_sum(plan, (stored_tables(tables),)).sum()
+
+            seconds = []
+            for function in jax.jit(total), jax.jit(jax.grad(total)):
+                function(tables, plan).block_until_ready()
+                start = time.process_time()
+                function(tables, plan).block_until_ready()
+                seconds.append(time.process_time() - start)
+        terms = np.count_nonzero(plan.terms.sources, axis=(1, 2)).cumsum()
+        terms = np.diff(np.r_[0, terms][np.asarray(plan.steps[:, :2])]).sum()
+        print(
+            f"{unknowns} unknowns, window {window}: {seconds[0] / 32 * 1e3:.2f} ms a draw, "
+            f"{seconds[0] / 32 / terms * 1e9:.2f} ns a term; gradient {seconds[1] / seconds[0]:.1f} times"
+        )
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (commands, python, seeds, engine)}
+    for name in sys.argv[2:] or studies:
+        studies[name](Path(sys.argv[1]).resolve() / "provedit")

@@ -1,0 +1,51 @@
+"""Compute the calibrations and allele counts in stratum/data from the public data sets.
+
+python scripts/build_data.py DATA, where DATA holds provedit/ and frequencies/.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+import stratum
+from stratum.io.built_in import DATA
+from stratum.io.output import write_csv
+
+CALIBRATIONS = {"globalfiler": ("25s", 30_000), "identifiler-plus": ("10s", 8_000)}
+"""Each kit's injection time, and where its instrument saturates."""
+SHEETS = {
+    "nist1036": "all",
+    "nist1036-african-american": "AfAm",
+    "nist1036-asian": "Asian",
+    "nist1036-caucasian": "Cauc",
+    "nist1036-hispanic": "Hisp",
+}
+
+
+def build_calibrations(provedit: Path) -> None:
+    for kit, (injection, saturation) in CALIBRATIONS.items():
+        folder = provedit / kit / injection
+        stratum.calibrate(
+            folder / "calibration.csv.gz",
+            provedit / kit / "genotypes.xlsx",
+            folder / "calibration_donors.csv",
+            saturation=saturation,
+        ).save(DATA / "calibrations" / f"{kit}.json")
+
+
+def build_counts(workbook: Path) -> None:
+    sheets = pd.read_excel(workbook, sheet_name=None, header=None, dtype=object)
+    for name, population in SHEETS.items():
+        (sheet,) = (own for title, own in sheets.items() if f" {population}," in title)
+        people = stratum.read_genotypes(sheet).values()
+        counts = Counter((m, a) for person in people for m, pair in person.items() for a in pair)
+        rows = sorted(counts.items(), key=lambda item: (item[0][0], float(item[0][1])))
+        table = pd.DataFrame([(*key, n) for key, n in rows], columns=["Marker", "Allele", "Count"])
+        write_csv(table, DATA / "frequencies" / f"{name}.csv")
+
+
+if __name__ == "__main__":
+    build_counts(Path(sys.argv[1]) / "frequencies" / "nist1036_genotypes.xlsx")
+    build_calibrations(Path(sys.argv[1]) / "provedit")

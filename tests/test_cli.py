@@ -1,0 +1,92 @@
+"""The commands, from simulated files to a score."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import toy
+
+import stratum
+from stratum import cli
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("stratum.engine.precision.enable_compile_cache", lambda: None)
+    toy.calibration().save("toy.json")
+    pd.DataFrame(toy.frequencies().markers).rename_axis("Allele").to_csv("freq.csv")
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["stratum", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_simulate_calibrate_count_and_score(run, tmp_path):
+    source = "--calibration toy.json --frequencies freq.csv"
+    assert run(f"simulate {source} --samples 150 --amplitude 30:4000 --out one")[0] == 0
+    assert run(f"simulate {source} --samples 2 --proportions 1:3 --seed 1 --out two")[0] == 0
+    code, said = run(
+        "calibrate one/profiles.csv --genotypes one/genotypes.csv --donors one/donors.csv "
+        "--model gaussian --out cal.json --plot cal.png"
+    )
+    assert (code, "150 profiles" in said) == (0, True)
+    stored = (tmp_path / "cal.json").read_text()
+    assert json.loads(stored)["model"] == "gaussian"
+    assert "person" not in stored
+    assert "sample0" not in stored
+
+    noc = "noc two/profiles.csv --calibration cal.json --frequencies freq.csv --max-contributors 3"
+    assert run(f"{noc} --threshold B=20 --seed 3 --out a.csv")[0] == 0
+    assert run(f"{noc} --threshold B=20 --seed 3 --workers 1 --out b.csv")[0] == 0
+    assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
+    twin = stratum.noc(
+        "two/profiles.csv", "cal.json", "freq.csv", max_contributors=3, threshold={"B": 20}, seed=3
+    )
+    pd.testing.assert_frame_equal(pd.read_csv("a.csv"), twin.table, check_dtype=False)
+    assert twin.table.noc.tolist() == [2, 2]
+
+    code, said = run("score a.csv --truth two/truth.csv --profiles two/profiles.csv --plot s.png")
+    assert (code, "accuracy" in said, "decay" in said) == (0, True, True)
+    assert (tmp_path / "s.png").stat().st_size > 5000
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("noc absent.csv --calibration toy.json --frequencies freq.csv --out o.csv", "absent.csv"),
+        ("noc x.csv --calibration freq.csv --frequencies freq.csv --out o.csv", "not a stratum"),
+        ("noc x.csv --calibration toy.json --frequencies freq.csv --out freq.csv", "also an input"),
+        (
+            "noc x.csv --calibration toy.json --frequencies freq.csv --out o.csv --prior a",
+            "--prior",
+        ),
+        ("calibrate x.csv --genotypes g.csv --model best --out o.csv", "no model 'best'"),
+        ("demo --out .", "already holds other files"),
+    ],
+)
+def test_mistakes_get_one_line_and_no_output(run, tmp_path, command, message):
+    code, said = run(command)
+    assert (code, len(said.splitlines())) == (1, 1)
+    assert message in said
+    assert not (tmp_path / "o.csv").exists()
+
+
+def test_a_misspelt_demo_setting_is_an_error(run, tmp_path):
+    (tmp_path / "mine.toml").write_text("[mixtures]\nsample = 2\n")
+    assert "no setting 'sample'" in run("demo --config mine.toml")[1]
+
+
+def test_help_imports_no_jax_and_importing_changes_no_setting():
+    program = (
+        "import sys, stratum.cli; assert 'jax' not in sys.modules;"
+        "import jax; before = dict(jax.config.values); from stratum import *;"
+        "assert all(jax.config.values[key] == value for key, value in before.items())"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
