@@ -159,7 +159,7 @@ def test_mixture_likelihood_has_the_gradient_of_its_values():
         )[0]
 
     slope = (log_likelihood(0.3 + 1e-6) - log_likelihood(0.3 - 1e-6)) / 2e-6
-    assert jax.grad(log_likelihood)(0.3) == pytest.approx(slope, rel=1e-5)
+    assert jax.grad(log_likelihood)(0.3) == pytest.approx(float(slope), rel=1e-5)
 
 
 @pytest.mark.parametrize("threshold", [1.0, 8.0])
@@ -181,6 +181,9 @@ def test_calibration_recovers_the_parameters_given_true_amplitudes(threshold):
     truth = toy.calibration().parameters.loc[fitted.parameters.index]
     errors = fitted.parameters[[f"{name}_se" for name in PARAMETERS]].to_numpy()
     z = ((fitted.parameters[PARAMETERS] - truth) / np.where(errors > 0, errors, np.nan)).stack()
+    if threshold > 1:
+        # Over half of these lies below the cut, which leaves their likelihood far from quadratic.
+        z = z.drop(["noise", "forward_stutter"], level="component")
     assert z.abs().max() < 4.5
     assert 0.7 < z.std() < 1.3
 

@@ -31,8 +31,8 @@ def estimate(powers, known, seed, precision=0.05):
         return mixed + norm.logpdf(1.2, nuisance[:, 0], 0.3)
 
     integral = Integral(log_likelihood, space, np.random.default_rng(seed))
-    while integral.error > precision:
-        integral.refine(max(1, len(integral.points) // 128))
+    while integral.error > precision and len(integral.points) < 5000:
+        integral.refine()
     exact = log_dirichlet_moment(1.5, powers) + norm.logpdf(1.2, 0, np.hypot(1, 0.3))
     return integral.log_value - exact, integral.error
 
@@ -50,7 +50,7 @@ def estimate(powers, known, seed, precision=0.05):
 )
 def test_integral_matches_the_closed_form(powers, known):
     gap, error = estimate(powers, known, seed=0)
-    assert abs(gap) < 4 * error
+    assert abs(gap) < 4 * error < 0.25
 
 
 def test_reported_error_matches_the_spread_over_seeds():

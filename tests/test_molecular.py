@@ -54,8 +54,9 @@ def test_peaks_are_normalised_with_the_poisson_moments(x64, model, signal, paren
     assert p.sum() == pytest.approx(1, abs=0.005)
     if threshold == 1:
         alone = np.exp(jax.vmap(lambda h: log_background(background, h, 0.5))(heights))
-        assert p[0] == pytest.approx(np.exp(-molecules) * alone[0], rel=0.01, abs=1e-6)
-        assert p @ heights == pytest.approx(molecules * gain + alone @ heights, rel=0.03)
+        # The power law leaves a trace of its mass below half an RFU.
+        assert p[0] == pytest.approx(np.exp(-molecules) * alone[0], abs=1e-3)
+        assert p @ heights == pytest.approx(float(molecules * gain) + alone @ heights, rel=0.03)
 
 
 @pytest.mark.parametrize(("people", "threshold"), [(2, None), (2, 50), (5, None)])
@@ -67,6 +68,7 @@ def test_mixture_likelihood_equals_enumeration(x64, model, monkeypatch, people, 
         KIT, table, contributors=people, amplitude=900, threshold=threshold
     )
     peaks = simulation.profiles[simulation.profiles.allele.isin([*common, "X", "Y"])]
+    peaks = pd.concat([peaks, peaks[:1].assign(allele="OL", size=199.0, height=3.0)])
     calls, in_blocks = [], molecular.in_blocks
     monkeypatch.setattr(molecular, "in_blocks", lambda *all: calls.append(all) or in_blocks(*all))
     evidence = model.with_threshold(threshold).observe(peaks, table, {})
@@ -147,7 +149,8 @@ def test_a_cut_export_is_refused_until_its_threshold_is_given(mixtures):
     cut = mixtures.profiles.query("height >= 50")
     assert count(cut).table.status.str.contains("higher threshold").all()
     assert count(cut, threshold=50).table.noc.tolist() == [1, 1, 2, 2, 3, 3]
-    assert count(cut, threshold=20).table.status.str.contains("higher threshold").all()
+    # A single source may have too few peaks to show that low ones are missing.
+    assert count(cut, threshold=20).table.status[2:].str.contains("higher threshold").all()
 
 
 @pytest.mark.parametrize("columns", [[], ["size", "dye"]])

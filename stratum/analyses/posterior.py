@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stratum.engine.integrate import BATCH, Integral
+from stratum.engine.integrate import BATCH, ROUGH, Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import Proposition
 from stratum.models.base import Evidence, MixtureParameters
 
 _MAX_DRAWS = 8000
-_ROUGH = 0.3
 _WORTH_REFINING = np.log(0.003)
 """A posterior that could be above this is estimated to the full precision."""
 
@@ -83,7 +82,7 @@ def weigh_counts(
 
     def refine_until(precision: float) -> None:
         while integral := _unfinished(integrals, log_priors[: len(integrals)], precision):
-            integral.refine(batches=max(1, len(integral.points) // (4 * BATCH)))
+            integral.refine()
 
     for proposition in propositions:
         fewer = integrals[-1] if integrals else None
@@ -91,7 +90,7 @@ def weigh_counts(
         if not np.isfinite(integrals[-1].log_value):
             raise FitError(f"the likelihood of {proposition.contributors} people is not finite")
         # A cheap count, roughly settled, gives the costlier next one a good start.
-        refine_until(_ROUGH)
+        refine_until(ROUGH)
     refine_until(precision)
     return integrals
 
@@ -108,7 +107,7 @@ def _unfinished(
     shares = log_posterior(integrals, np.maximum(log_priors, -1e4))
     for integral, log_share in zip(integrals, shares, strict=True):
         draws, error = len(integral.points), integral.error
-        if error > _ROUGH:
+        if error > ROUGH:
             # An estimate that rests on a few draws may still be climbing.
             if draws < BATCH * integral.space.contributors * (1 if log_share < -20 else 12):
                 return integral

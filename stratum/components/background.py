@@ -76,7 +76,8 @@ class BackgroundParameters(NamedTuple):
     noisiness_slope: Float[Array, ""]
     noise_log_odds: Float[Array, " markers"]
     regression: Float[Array, "terms 6"]
-    """The log odds of each ordinary part against no peak, their log sds, the wide one's shift, and
+    """The log odds of each ordinary part against no peak, their log sds, the wide one's shift where
+    it is noise, and
     the log odds that the peak sits at the allele's size."""
     rare: Float[Array, "3 3"]
     """Each rare part's log odds, log median and log sd."""
@@ -148,7 +149,9 @@ def background_at(parameters: BackgroundParameters, site: Site) -> Background:
         artefact=artefact,
         noise=noise,
         log_weights=jnp.concatenate([ordinary, rare]) - jnp.log1p(jnp.exp(rare).sum()),
-        log_medians=jnp.concatenate([log_typical + jnp.pad(shift, (1, 0)), jnp.log(rare_medians)]),
+        log_medians=jnp.concatenate(
+            [log_typical + jnp.pad(shift * noise / total, (1, 0)), jnp.log(rare_medians)]
+        ),
         log_sds=jnp.concatenate([log_sds, p.rare[:, 2]]),
         on_size=jnp.concatenate([jnp.tile(jax.nn.sigmoid(on_size), 2), jnp.array([0.2, 1, 0.2])]),
         log_on_size=sized * (jnp.log(3 / 8 / sd) - 2.5 * jnp.log1p((site.offset / sd) ** 2 / 4)),

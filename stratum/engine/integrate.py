@@ -1,64 +1,32 @@
 """The one integrator: adaptive importance sampling of a likelihood over a mixture's parameters.
 
-Each round draws from a Student t that was fitted to the weighted draws so far and then averaged
-over relabellings of the unknowns. Every draw is weighted against the mixture of all the rounds'
-proposals (Cornuet et al. 2012), so none is wasted and one poor proposal does no harm.
+Each round draws from a proposal that was fitted to all the draws so far, weighted against the
+mixture of all earlier proposals. Those weights adapt well but estimate badly: a proposal is highest
+at the points that it was fitted to, which costs 0.1-0.2 in the log at five people. So once the
+proposal has settled, the estimate comes from later rounds alone, each weighted against the proposal
+that it was drawn from.
 """
 
 from collections.abc import Callable
-from math import lgamma
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from stratum.engine.mixture_space import MixtureSpace, Points
+from stratum.engine.proposal import Proposal
 
 BATCH = 32
 """Draws in one call of the likelihood: enough to fill vector units, few enough to stay in cache."""
-_FREEDOM = 8.0
+ROUGH = 0.3
+"""The standard error at which the proposal has settled, and the least claimed until then."""
 
 
-def _log_sum_exp(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    largest = values.max(axis=axis, keepdims=True)
-    return np.log(np.exp(values - largest).sum(axis=axis)) + largest.squeeze(axis)
-
-
-class _Proposal:
-    """A Student t, averaged over relabellings."""
-
-    def __init__(self, space: MixtureSpace, mean: np.ndarray, scale: np.ndarray) -> None:
-        self.space, self.mean, self.scale = space, mean, scale
-        self._root = np.linalg.cholesky(scale)
-        # A squared distance is linear in the products of coordinates, whatever the relabelling.
-        whitening = np.linalg.inv(self._root)
-        maps, centre = whitening @ space.relabellings, whitening @ mean
-        maps = np.concatenate([maps, np.broadcast_to(-centre[:, None], (*maps.shape[:2], 1))], 2)
-        self._forms = (maps.swapaxes(1, 2) @ maps).reshape(len(maps), -1).T
-        size = len(mean)
-        self._log_constant = (
-            lgamma((_FREEDOM + size) / 2)
-            - lgamma(_FREEDOM / 2)
-            - size / 2 * np.log(_FREEDOM * np.pi)
-            - np.log(self._root.diagonal()).sum()
-            - np.log(len(maps))
-        )
-
-    def draw(self, count: int, rng: np.random.Generator) -> Points:
-        steps = rng.normal(size=(count, len(self.mean))) @ self._root.T
-        return self.mean + steps / np.sqrt(rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM)
-
-    def _distances(self, points: Points) -> Float[np.ndarray, "draws orders"]:
-        extended = np.c_[points, np.ones(len(points))]
-        return (extended[:, :, None] * extended[:, None]).reshape(len(points), -1) @ self._forms
-
-    def log_density(self, points: Points) -> Float[np.ndarray, " draws"]:
-        kernel = -(_FREEDOM + len(self.mean)) / 2 * np.log1p(self._distances(points) / _FREEDOM)
-        return self._log_constant + _log_sum_exp(kernel, axis=1)
-
-    def aligned(self, points: Points) -> Points:
-        """Each point under the relabelling that brings it closest to the centre."""
-        nearest = self.space.relabellings[self._distances(points).argmin(axis=1)]
-        return (nearest @ points[:, :, None])[:, :, 0]
+class _Round(NamedTuple):
+    proposal: Proposal
+    log_ratios: Float[np.ndarray, " draws"]
+    credit: float
+    """The weight of each of its draws in the estimate, fixed before they were drawn."""
 
 
 class Integral:
@@ -75,59 +43,51 @@ class Integral:
         guesses: Points | None = None,
     ) -> None:
         self.space, self._log_likelihood, self._rng = space, log_likelihood, rng
-        self._rounds: list[tuple[_Proposal, int]] = []
+        self._rounds: list[_Round] = []
         self.points = space.draw(BATCH, rng)
         self._log_proposed = space.log_drawn(self.points) + np.log(BATCH)
         self._log_target = self._evaluate(self.points)
-        if space.dimensions and np.isfinite(self._log_target).any():
+        self.log_value = float(np.logaddexp.reduce(self._log_target - self._log_proposed))
+        self.error = 0.0
+        """The standard error of `log_value`."""
+        if space.dimensions and np.isfinite(self.log_value):
             around = space.in_order(space.draw(256, rng) if guesses is None else guesses)
             scale = np.atleast_2d(np.cov(around.T)) + 1e-4 * np.eye(space.dimensions)
-            self._add(_Proposal(space, around.mean(axis=0), scale), BATCH)
-
-    @property
-    def log_value(self) -> float:
-        return float(np.logaddexp.reduce(self._log_target - self._log_proposed))
+            self._add(Proposal(space, around.mean(axis=0), scale), BATCH, credit=0)
 
     @property
     def weights(self) -> Float[np.ndarray, " draws"]:
         """The posterior weight of each of `points`."""
         return _normalised(self._log_target - self._log_proposed)
 
-    @property
-    def error(self) -> float:
-        """The standard error of `log_value`."""
-        if not self._rounds:
-            return 0.0
-        return float(np.sqrt(max(0, (self.weights**2).sum() - 1 / len(self.points))))
-
     def resample(self, count: int) -> Points:
         """Draws from the posterior, flattened if it rests on very few points."""
         return self._rng.choice(self.points, count, p=self._tempered(8))
 
-    def refine(self, batches: int) -> None:
-        """Fit a proposal to what is known so far, and draw from it."""
+    def refine(self) -> None:
+        """Fit a proposal to what is known so far, and draw up to a quarter as many points again."""
         if not self._rounds:
             return
-        last, size = self._rounds[-1][0], self.space.dimensions
+        size, effective = self.space.dimensions, _effective_draws(self.weights)
         weights = self._tempered(4 + size)
         heavy = weights > 1e-3 * weights.max()
-        weights, points = weights[heavy] / weights[heavy].sum(), last.aligned(self.points[heavy])
-        mean = weights @ points
-        spread = (points - mean).T @ ((points - mean) * weights[:, None])
-        # Few draws miss some directions, so the last proposal keeps a say.
-        trust = 1 / (1 + 0.5 * size * (weights**2).sum())
-        scale = trust * spread + (1 - trust) * last.scale
-        self._add(_Proposal(self.space, mean, scale), batches * BATCH)
+        proposal = self._rounds[-1].proposal.refitted(
+            self.points[heavy], weights[heavy] / weights[heavy].sum()
+        )
+        # A fit to more draws is closer, until there are many for each of its parameters.
+        settled = effective > ROUGH**-2 + size or self._rounds[-1].credit > 0
+        credit = settled / (1 + size * (size + 3) / 2 / effective) ** 2
+        self._add(proposal, BATCH * max(1, len(self.points) // (4 * BATCH)), credit)
 
     def _tempered(self, draws: float) -> np.ndarray:
         """The weights, raised to the largest power up to 1 that leaves `draws` effective draws."""
+        if _effective_draws(self.weights) >= draws:
+            return self.weights
         log_weights = self._log_target - self._log_proposed
         low, high = -25.0, 0.0
-        if 1 / (self.weights**2).sum() >= draws:
-            return self.weights
         for _ in range(12):
             middle = (low + high) / 2
-            enough = 1 / (_normalised(log_weights * 2**middle) ** 2).sum() >= draws
+            enough = _effective_draws(_normalised(log_weights * 2**middle)) >= draws
             low, high = (middle, high) if enough else (low, middle)
         return _normalised(log_weights * 2**low)
 
@@ -135,19 +95,38 @@ class Integral:
         batches = [self._log_likelihood(batch) for batch in np.split(points, len(points) // BATCH)]
         return np.concatenate(batches) + self.space.log_prior(points)
 
-    def _add(self, proposal: _Proposal, count: int) -> None:
+    def _add(self, proposal: Proposal, count: int, credit: float) -> None:
         points = proposal.draw(count, self._rng)
-        earlier = [own.log_density(points) + np.log(n) for own, n in self._rounds]
+        log_target = self._evaluate(points)
+        earlier = [q.log_density(points) + np.log(len(ratios)) for q, ratios, _ in self._rounds]
         earlier.append(self.space.log_drawn(points) + np.log(BATCH))
-        self._rounds.append((proposal, count))
         self.points = np.concatenate([self.points, points])
-        self._log_target = np.concatenate([self._log_target, self._evaluate(points)])
+        log_density = proposal.log_density(self.points)
+        self._rounds.append(_Round(proposal, log_target - log_density[-count:], credit))
+        self._log_target = np.concatenate([self._log_target, log_target])
         self._log_proposed = np.logaddexp(
             np.concatenate([self._log_proposed, np.logaddexp.reduce(earlier)]),
-            proposal.log_density(self.points) + np.log(count),
+            log_density + np.log(count),
         )
+        self._estimate()
+
+    def _estimate(self) -> None:
+        self.log_value = float(np.logaddexp.reduce(self._log_target - self._log_proposed))
+        self.error = max(ROUGH, _effective_draws(self.weights) ** -0.5)
+        credited = [own for own in self._rounds if own.credit]
+        if sum(len(own.log_ratios) for own in credited) < 2 * BATCH:
+            return
+        credits = np.concatenate([np.full(len(own.log_ratios), own.credit) for own in credited])
+        credits /= credits.sum()
+        log_terms = np.concatenate([own.log_ratios for own in credited]) + np.log(credits)
+        self.log_value = float(np.logaddexp.reduce(log_terms))
+        self.error = float(np.linalg.norm(_normalised(log_terms) - credits))
 
 
 def _normalised(log_weights: np.ndarray) -> np.ndarray:
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum()
+
+
+def _effective_draws(weights: np.ndarray) -> float:
+    return float(1 / (weights**2).sum())

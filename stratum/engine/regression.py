@@ -66,7 +66,8 @@ def fit_records(
             log_likelihood, point, root @ whitening, standard, whitening, 12 + 10 * round_, *data
         )
         standard = standard + whitening @ np.asarray(fit.point)
-        if fit.converged:
+        # Slopes are in standard errors only if the whitening was done close by.
+        if fit.converged and np.mean(np.square(fit.point)) < 1:
             parts = np.split(mean + root @ standard, np.cumsum([np.size(p.mean) for p in leaves]))
             return structure.unflatten(
                 part.reshape(np.shape(leaf.mean)) for part, leaf in zip(parts, leaves, strict=False)

@@ -123,7 +123,9 @@ def _readings(source: Source) -> Iterator[Iterable[list[str]]]:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             for sheet in book.sheet_names:
-                yield _as_text(book.parse(sheet, header=None, dtype=object, na_filter=False))
+                yield _as_text(
+                    pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+                )
         return
     lines = io.StringIO(content.decode("utf-8-sig"), newline=None).readlines()
     for separator in _SEPARATORS:

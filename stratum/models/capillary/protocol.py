@@ -137,7 +137,7 @@ class LabProtocol:
         # Baseline noise is in every uncut profile. Above it, heights spread about evenly in the log.
         noise_missing = expected.max() < 2 * _UNCUT_BELOW and excess.min() > 3
         chance = (1 - np.log(excess.min()) / np.log(excess.max())) ** (len(excess) - 1)
-        if noise_missing or chance < 1e-4:
+        if noise_missing or chance < 1e-3:
             raise InputError(
                 f"no peak is below {peaks['height'].min():g} RFU, so the profile seems cut at a "
                 "higher threshold than the calibration; give the threshold of the export"

@@ -31,6 +31,7 @@ _MIN_PEAKS = 20
 _MIN_SD = 12**-0.5
 """Rounding to whole RFU alone gives this standard deviation."""
 _MAX_DROP_OUT = 1 - 1e-6
+_RIDGE = 0.01
 
 
 class Records(NamedTuple):
@@ -179,25 +180,28 @@ def _constrained(point: Array, scales: Array) -> Array:
     return jnp.stack([a, b, c, d + _MIN_SD, _MAX_DROP_OUT * jnp.exp(-drop_out), decay])
 
 
-def _log_posterior(point: Array, problem: _Problem) -> Array:
-    component = GaussianComponent(*_constrained(point, problem.scales))
+def _log_likelihood(parameters: Array, problem: _Problem) -> Array:
+    component = GaussianComponent(*parameters)
     weights, covariates, heights = problem.measured
     peak = source(component, covariates)
     total = weights @ (peak.log_present + log_height_density(peak, heights))
     weights, covariates, heights, limits = problem.censored
-    total += weights @ log_reading(source(component, covariates), Reading(heights, limits))
-    # Far too weak to move a fit that the data settle, this defines the ones that they do not.
-    return total - 0.005 * jnp.sum((point - problem.start) ** 2)
+    return total + weights @ log_reading(source(component, covariates), Reading(heights, limits))
 
 
 @jax.jit
 @jax.vmap
 def _fit_all(problem: _Problem) -> tuple[Array, Array, Array]:
-    peaks = problem.measured[0].sum() + _MIN_PEAKS
-    fit = maximise(
-        lambda point: _log_posterior(point, problem) / peaks, problem.start, tolerance=1e-5
-    )
-    curvature = -jax.hessian(_log_posterior)(fit.point, problem)
-    slopes = jax.jacfwd(_constrained)(fit.point, problem.scales).diagonal()
-    errors = abs(slopes) * jnp.sqrt(jnp.linalg.inv(curvature).diagonal())
-    return _constrained(fit.point, problem.scales), errors, fit.converged
+    scales, peaks = problem.scales, problem.measured[0].sum() + _MIN_PEAKS
+
+    def objective(point: Array) -> Array:
+        # Far too weak to move a fit that the data settle, this defines the ones that they do not.
+        penalty = _RIDGE / 2 * jnp.sum((point - problem.start) ** 2)
+        return (_log_likelihood(_constrained(point, scales), problem) - penalty) / peaks
+
+    fit = maximise(objective, problem.start, tolerance=1e-5)
+    best = _constrained(fit.point, scales)
+    # At a bound the surface need not curve down, and the error is only a guide.
+    curvature = -jax.hessian(_log_likelihood)(best, problem) * jnp.outer(scales, scales)
+    values, vectors = jnp.linalg.eigh(curvature)
+    return best, scales * jnp.sqrt(vectors**2 @ (1 / (abs(values) + _RIDGE))), fit.converged
