@@ -62,7 +62,7 @@ def report(folder: Path, out: Path, in_detail: bool) -> None:
     seconds = json.loads(out.with_suffix(".json").read_text())["cpu_seconds"]
     uncounted = (score.samples["noc"] == 0).sum()
     print(
-        f"\n{out.stem}: {len(score.samples)} profiles, {uncounted} uncounted, {seconds:.2f} CPU-s each"
+        f"\n{out.stem}: {len(score.samples)} profiles, {uncounted} uncounted, {seconds:.2f} CPU-s"
     )
     print("; ".join(cells))
     if not in_detail:

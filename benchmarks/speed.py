@@ -79,7 +79,8 @@ def timed(label: str, work: Callable, states: tuple[str, ...] = ("cold", "warm")
         wall, cpu = time.perf_counter(), time.process_time()
         result = work()
         print(
-            f"{label}, {state}: {time.perf_counter() - wall:.2f} s, {time.process_time() - cpu:.2f} CPU-s"
+            f"{label}, {state}: {time.perf_counter() - wall:.2f} s, "
+            f"{time.process_time() - cpu:.2f} CPU-s"
         )
     return result
 
@@ -123,7 +124,7 @@ def seeds(provedit: Path) -> None:
         reported = np.mean([run.errors for run in runs], axis=0)[matters]
         print(
             f"{model}: {len(sds)} evidences, rms sd {np.sqrt(np.mean(sds**2)):.3f}, largest "
-            f"{sds.max():.3f}, {np.mean(sds <= 0.1):.0%} at most 0.1; reported {reported.mean():.3f}"
+            f"{sds.max():.3f}, {np.mean(sds <= 0.1):.0%} within 0.1; reported {reported.mean():.3f}"
         )
 
 
@@ -150,7 +151,8 @@ def engine(_: Path) -> None:
         terms = np.diff(np.r_[0, terms][np.asarray(plan.steps[:, :2])]).sum()
         print(
             f"{unknowns} unknowns, window {window}: {seconds[0] / 32 * 1e3:.2f} ms a draw, "
-            f"{seconds[0] / 32 / terms * 1e9:.2f} ns a term; gradient {seconds[1] / seconds[0]:.1f} times"
+            f"{seconds[0] / 32 / terms * 1e9:.2f} ns a term; "
+            f"gradient {seconds[1] / seconds[0]:.1f} times"
         )
 
 

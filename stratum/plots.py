@@ -95,7 +95,7 @@ def plot_posteriors(posterior: pd.DataFrame, statuses: pd.Series) -> Figure:
     for (row, column), p in np.ndenumerate(posterior.to_numpy()):
         if p >= 0.005:
             axes.text(column, row, f"{p:.2f}", ha="center", va="center", c="w" if p > 0.6 else "k")
-    for row in np.flatnonzero(posterior.isna().all(axis=1)):
+    for row in np.flatnonzero(posterior.isna().all(axis=1)).tolist():
         axes.text(-0.4, row, statuses.iloc[row][:45], va="center", style="italic", parse_math=False)
     return figure
 

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 
 def genotype_tuples(frequencies, copies, theta=0.0, typed=0.0):
-    """Yield every way for the unknowns to draw their alleles: copies[unknown, allele], log prior."""
+    """Yield each way that the unknowns can draw: copies[unknown, allele], and its log prior."""
     alleles = len(frequencies)
     owners = [person for person, own in enumerate(copies) for _ in range(own)]
     found = {}

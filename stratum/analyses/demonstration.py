@@ -89,8 +89,8 @@ def _overridden(defaults: dict[str, Any], given: dict[str, Any], name: str) -> d
             raise InputError(
                 f"{name}: there is no setting {key!r}; choose from {', '.join(defaults)}"
             )
-        usual = defaults[key]
+        usual: Any = defaults[key]
         if not isinstance(value, (int, float) if isinstance(usual, float) else type(usual)):
             raise InputError(f"{name}: {key} should look like {usual!r}, not {value!r}")
-        settings[key] = _overridden(usual, value, name) if isinstance(usual, dict) else value
+        settings[key] = _overridden(usual, value, name) if isinstance(value, dict) else value
     return settings

@@ -38,7 +38,7 @@ class ContributorCounts(Displayed):
 
     table: pd.DataFrame
     """`sample, status, noc, p_1.., log_evidence_1.., mc_error`. A sample whose status is not `ok`
-    has no numbers. `mc_error` is the largest standard error of a log evidence whose p is over 1%."""
+    has no numbers. `mc_error` is the largest standard error of a log evidence with p over 1%."""
     errors: pd.DataFrame
     """The Monte Carlo standard error of every log evidence."""
     notes: pd.DataFrame

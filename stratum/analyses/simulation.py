@@ -118,7 +118,8 @@ def simulate(
 
     rng = np.random.default_rng(seed)
     counts = np.repeat(numbers, samples).tolist()
-    profiles, truth, genotypes = {}, [], {}
+    genotypes: dict[str, Genotype] = {}
+    profiles, truth = {}, []
     for index, count in enumerate(with_progress(counts, len(counts), "Simulating", progress)):
         shares = (
             rng.dirichlet([prior.concentration] * count) if proportions is None else proportions
@@ -142,6 +143,6 @@ def simulate(
         pd.concat(profiles, names=["sample"]).reset_index("sample").reset_index(drop=True),
         genotypes,
         pd.DataFrame(
-            truth, columns="sample contributors donors proportions amplitude decay".split()
-        ),  # noqa: SIM905
+            truth, columns=["sample", "contributors", "donors", "proportions", "amplitude", "decay"]
+        ),
     )

@@ -14,6 +14,8 @@ import numpy as np
 from jax.scipy.special import ndtr
 from jaxtyping import Array, Float, Int
 
+from stratum.arrays import AnyArray
+
 NEIGHBOURS = (
     "reverse_stutter",
     "double_stutter",
@@ -28,7 +30,7 @@ PULL_UP_GAPS = (0.5, 1.1, 3.1)
 """Peaks of other dyes are classed by the first of these distances, in bp, that they are within."""
 
 KNOTS = np.array([0.0, 0.2, 0.5, 1.0, 1.6, 2.4, 3.5, 5.5])
-"""The regression has a smooth step from each of these log(1 + artefact / noise) to the next but one."""
+"""Of log(1 + artefact / noise). The regression steps smoothly from each to the next but one."""
 COVARIATES = ("stutter_share", "pull_up_share", "shadow", "noisiness", "damage")
 ORDINARY = 2
 """The log-normals around the typical height: a narrow one and a wide one."""
@@ -41,67 +43,67 @@ _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 class Site(NamedTuple):
     """One position of one profile, and the observed peaks around it."""
 
-    marker: Int[Array, ""]
-    dye: Int[Array, ""]
-    length: Float[Array, ""]
+    marker: Int[AnyArray, ""]
+    dye: Int[AnyArray, ""]
+    length: Float[AnyArray, ""]
     """Repeats beyond the middle of the marker."""
-    partial: Float[Array, ""]
+    partial: Float[AnyArray, ""]
     """1 for an allele with an incomplete repeat."""
-    frequency: Float[Array, ""]
-    noisiness: Float[Array, ""]
+    frequency: Float[AnyArray, ""]
+    noisiness: Float[AnyArray, ""]
     """The log of this run's baseline noise over the usual."""
-    damage: Float[Array, ""]
+    damage: Float[AnyArray, ""]
     """How far the sample's signal leans to short fragments, in units of 50 bp."""
-    neighbours: Float[Array, " neighbours"]
-    other_dyes: Float[Array, "dyes gaps"]
-    height: Float[Array, ""]
+    neighbours: Float[AnyArray, " neighbours"]
+    other_dyes: Float[AnyArray, "dyes gaps"]
+    height: Float[AnyArray, ""]
     """0 if there is no peak."""
-    limit: Float[Array, ""]
+    limit: Float[AnyArray, ""]
     """A peak below this would not be seen."""
-    offset: Float[Array, ""]
+    offset: Float[AnyArray, ""]
     """The peak's size less the size that the marker's other peaks predict, in bp."""
-    offset_doubt: Float[Array, ""]
+    offset_doubt: Float[AnyArray, ""]
     """From 0 to 1 as fewer peaks make that prediction, or -1 if no size was measured."""
 
 
 class BackgroundParameters(NamedTuple):
-    log_ratios: Float[Array, "markers neighbours"]
-    length_slope: Float[Array, " markers"]
+    log_ratios: Float[AnyArray, "markers neighbours"]
+    length_slope: Float[AnyArray, " markers"]
     """The relative rise in stutter for each further repeat."""
-    partial_shift: Float[Array, " markers"]
-    log_pull_up: Float[Array, "dyes dyes"]
+    partial_shift: Float[AnyArray, " markers"]
+    log_pull_up: Float[AnyArray, "dyes dyes"]
     """Into the row's dye from the column's."""
-    log_gap_factors: Float[Array, " gaps"]
-    log_noise: Float[Array, " markers"]
-    noisiness_slope: Float[Array, ""]
-    noise_log_odds: Float[Array, " markers"]
-    regression: Float[Array, "terms 6"]
+    log_gap_factors: Float[AnyArray, " gaps"]
+    log_noise: Float[AnyArray, " markers"]
+    noisiness_slope: Float[AnyArray, ""]
+    noise_log_odds: Float[AnyArray, " markers"]
+    regression: Float[AnyArray, "terms 6"]
     """The log odds of each ordinary part against no peak, their log sds, the wide one's shift where
     it is noise, and
     the log odds that the peak sits at the allele's size."""
-    rare: Float[Array, "3 3"]
+    rare: Float[AnyArray, "3 3"]
     """Each rare part's log odds, log median and log sd."""
-    log_slip_rates: Float[Array, " 3"]
+    log_slip_rates: Float[AnyArray, " 3"]
     """Of stray molecules, for 1000 RFU of each stutter parent, against drop-in at frequency 1."""
-    slip_powers: Float[Array, " 2"]
+    slip_powers: Float[AnyArray, " 2"]
     """How their rate goes with the parent's height, and with damage."""
-    log_offset_sds: Float[Array, " 4"]
+    log_offset_sds: Float[AnyArray, " 4"]
     """Of a true peak's size: at best, from noise, and from doubt. Then of any other peak's."""
 
 
 class Background(NamedTuple):
-    artefact: Float[Array, ""]
+    artefact: Float[AnyArray, ""]
     """The height that the surrounding peaks are expected to leave."""
-    noise: Float[Array, ""]
-    log_weights: Float[Array, " 1+parts"]
+    noise: Float[AnyArray, ""]
+    log_weights: Float[AnyArray, " 1+parts"]
     """No peak, then each log-normal."""
-    log_medians: Float[Array, " parts"]
-    log_sds: Float[Array, " parts"]
-    on_size: Float[Array, " parts"]
+    log_medians: Float[AnyArray, " parts"]
+    log_sds: Float[AnyArray, " parts"]
+    on_size: Float[AnyArray, " parts"]
     """The chance that each part's peak sits at the allele's size, as a true one does."""
-    log_on_size: Float[Array, ""]
+    log_on_size: Float[AnyArray, ""]
     """The log density of the observed size if it does, and if it does not."""
-    log_off_size: Float[Array, ""]
+    log_off_size: Float[AnyArray, ""]
 
 
 def true_size_sd(parameters: BackgroundParameters, site: Site, noise: Array) -> Array:

@@ -16,6 +16,8 @@ from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
+from stratum.arrays import AnyArray
+
 LOWEST_LIMIT = 1.5
 """Heights below this are recorded as 1 RFU."""
 
@@ -46,9 +48,9 @@ class Source(NamedTuple):
 class Reading(NamedTuple):
     """What was seen at a position: a height, or only that any peak there is below `limit`."""
 
-    height: Array
+    height: AnyArray
     """0 if no peak was kept."""
-    limit: Array
+    limit: AnyArray
 
 
 @jax.jit

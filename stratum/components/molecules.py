@@ -1,7 +1,7 @@
 """The peak of an allele, from the template molecules that reach the reaction.
 
-Their number is Poisson, so drop-out is exp(-molecules). Each yields `gain` RFU on average. Given one
-molecule, or given several, a peak has the compound Poisson's mean and variance plus the
+Their number is Poisson, so drop-out is exp(-molecules). Each yields `gain` RFU on average. Given
+one molecule, or given several, a peak has the compound Poisson's mean and variance plus the
 background's, and a power of its height is normal. At a power of 1/3 that is all but a gamma, with a
 distribution function that is cheap to differentiate.
 """

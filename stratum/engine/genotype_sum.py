@@ -88,9 +88,10 @@ def _sum(plan: Plan, log_tables: LogTables) -> ByMarker:
             )
             return after, carry[1] + largest
 
+        first, stop = plan.marker_steps[marker]
         zero, one = jnp.where(in_logs, jnp.array(LOG[:2]), jnp.array(LINEAR[:2]))
         start = at_end_state(plan.states, jnp.full(draws, one), zero)
-        end, scale = lax.fori_loop(*plan.marker_steps[marker], advance, (start, jnp.zeros(draws)))
+        end, scale = lax.fori_loop(first, stop, advance, (start, jnp.zeros(draws)))
         scaled = jnp.where(in_logs, end[END_STATE], LINEAR.to_log(end[END_STATE]))
         again = ~in_logs & (scaled < _LOG_TRUSTED).any()
         return marker + ~again, again, sums.at[marker].set(scaled + scale)
@@ -136,7 +137,7 @@ def _sum_jvp(
 
 
 def _sums_and_posterior(plan: Plan, logs: Tables, layout: Array) -> tuple[ByMarker, Tables]:
-    """The scaled sums, and each entry's probability. `layout` has each shape's start and entries."""
+    """The scaled sums and each entry's probability. `layout` is each shape's start and entries."""
     draws = logs.shape[1]
 
     def both_passes(

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from stratum.arrays import AnyArray
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.proposal import Proposal
 
@@ -37,7 +38,7 @@ class Integral:
 
     def __init__(
         self,
-        log_likelihood: Callable[[Points], np.ndarray],
+        log_likelihood: Callable[[Points], AnyArray],
         space: MixtureSpace,
         rng: np.random.Generator,
         guesses: Points | None = None,

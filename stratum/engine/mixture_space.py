@@ -87,9 +87,8 @@ class MixtureSpace:
         keys = proportions.copy()
         keys[:, : self.contributors - self.unknowns] = -1
         order = np.argsort(keys, axis=1, kind="stable")
-        return self.pack(
-            *(np.take_along_axis(v, order, 1) for v in (proportions, traits)), nuisance
-        )
+        proportions, traits = (np.take_along_axis(own, order, 1) for own in (proportions, traits))
+        return self.pack(proportions, traits, nuisance)
 
     def with_one_more(self, points: Points, rng: np.random.Generator) -> Points:
         """Mixtures here that resemble `points`, which have one unknown fewer.

@@ -37,7 +37,7 @@ class Plan:
 
     terms: Terms
     steps: Int[Array, "steps 4"]
-    """Each step's first chunk of terms, the chunk after its last, and its factor's shape and row."""
+    """A step's first chunk of terms, the chunk after its last, and its factor's shape and row."""
     marker_steps: Int[Array, "markers 2"]
     marker_count: Int[Array, ""]
     log_constants: Float[Array, " markers"]
@@ -64,7 +64,8 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
     most_markers = _doubled(32, len(markers))
 
     rows: dict[Shape, list[tuple[int, np.ndarray, list[bool]]]] = {shape: [] for shape in shapes}
-    steps, marker_steps, constants = [], [], []
+    steps: list[tuple[int, ...]] = []
+    marker_steps, constants = [], []
     for index, marker in enumerate(markers):
         log_rising, constant = marker.log_prior()
         constants.append(constant)

@@ -1,4 +1,4 @@
-"""The proposal of the importance sampler: a Student t, averaged over relabellings of the unknowns."""
+"""The importance sampler's proposal: a Student t, averaged over relabellings of the unknowns."""
 
 from math import lgamma
 

@@ -40,7 +40,9 @@ def fit_records(
     with the outer products of groups of records' gradients, which estimate the information.
     """
     leaves, structure = jax.tree.flatten(priors, is_leaf=lambda leaf: isinstance(leaf, Prior))
-    template = structure.unflatten([np.asarray(leaf.mean, dtype=float) for leaf in leaves])
+    template = jax.tree.unflatten(
+        structure, [np.asarray(leaf.mean, dtype=float) for leaf in leaves]
+    )
     mean = np.concatenate([np.ravel(leaf.mean) for leaf in leaves])
     root = _prior_root(leaves)
 
@@ -69,8 +71,12 @@ def fit_records(
         # Slopes are in standard errors only if the whitening was done close by.
         if fit.converged and np.mean(np.square(fit.point)) < 1:
             parts = np.split(mean + root @ standard, np.cumsum([np.size(p.mean) for p in leaves]))
-            return structure.unflatten(
-                part.reshape(np.shape(leaf.mean)) for part, leaf in zip(parts, leaves, strict=False)
+            return jax.tree.unflatten(
+                structure,
+                [
+                    part.reshape(np.shape(leaf.mean))
+                    for part, leaf in zip(parts, leaves, strict=False)
+                ],
             )
     raise FitError(f"the fit of {what} did not converge")
 

@@ -26,7 +26,8 @@ class Frequencies:
     def covering(self, marker: str, seen: Iterable[str]) -> dict[str, float]:
         """A marker's frequencies, with alleles that were seen raised to the floor, renormalised.
 
-        >>> Frequencies({"TH01": {"6": 0.5, "7": 0.5}}, minimum=0.1).covering("TH01", ["9.3"])["9.3"]
+        >>> table = Frequencies({"TH01": {"6": 0.5, "7": 0.5}}, minimum=0.1)
+        >>> table.covering("TH01", ["9.3"])["9.3"]
         0.0909...
         """
         table = dict(self.markers[marker])

@@ -74,7 +74,7 @@ def learn_kit(peaks: pd.DataFrame) -> dict[str, Marker]:
 
 
 def located(peaks: pd.DataFrame, kit: Kit) -> pd.DataFrame:
-    """The peaks at the kit's markers, with `nominal` sizes, and the kit's where none was measured."""
+    """The peaks at the kit's markers, with its `nominal` sizes, which fill in unmeasured ones."""
     peaks = peaks[peaks["marker"].isin(list(kit)) & (peaks["height"] > 0)]
     markers, names = pd.factorize(peaks["marker"])
     alleles, labels = pd.factorize(peaks["allele"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from stratum.io.built_in import locate
 from stratum.io.profiles import MARKER_KEYS
 from stratum.io.tables import Source, Table, column_key, has_any, is_blank, number, read_table
 
-FrequencySource = Source | Frequencies
+FrequencySource: TypeAlias = Source | Frequencies
 
 _ALLELE_KEYS = ("allele", "alleles")
 _VALUE_KEYS = ("frequency", "freq", "proportion", "percent", "percentage", "count")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from stratum.genetics.names import (
 from stratum.io.profiles import MARKER_KEYS, SAMPLE_KEYS
 from stratum.io.tables import Source, Table, has_any, is_blank, read_table
 
-Genotypes = Source | Mapping[str, Genotype]
+Genotypes: TypeAlias = Source | Mapping[str, Genotype]
 
 _DONOR_KEYS = ("donor", "donorid", "person", "reference", "individual")
 _PERSON_KEYS = (*_DONOR_KEYS, *SAMPLE_KEYS, "id", "name")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from stratum.genetics.genotypes import match_names
 from stratum.genetics.names import OFF_LADDER, allele_name, dye_name, marker_name
 from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
 
-Profiles = Source | Sequence[Source]
+Profiles: TypeAlias = Source | Sequence[Source]
 
 SAMPLE_KEYS = ("samplename", "sample", "sampleid", "samplefile", "samplefilename")
 MARKER_KEYS = ("marker", "locus", "markername")

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import pandas as pd
 from jaxtyping import Array, Float
 
+from stratum.arrays import AnyArray
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Proposition
 from stratum.genetics.kit import Threshold
@@ -18,10 +19,10 @@ REFERENCE_SIZE = 200.0
 class MixtureParameters(NamedTuple):
     """A batch of values for a mixture's continuous parameters. Known people come first."""
 
-    proportions: Float[Array, "contributors draws"]
-    degradation: Float[Array, "contributors draws"]
+    proportions: Float[AnyArray, "contributors draws"]
+    degradation: Float[AnyArray, "contributors draws"]
     """How much faster than the sample's as a whole each person's signal decays, per bp."""
-    nuisance: Float[Array, "nuisance draws"]
+    nuisance: Float[AnyArray, "nuisance draws"]
     """The model's own parameters for this sample, each standard normal a priori."""
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
+from stratum.arrays import AnyArray
 from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.graph import Factor, MarkerGraph
 from stratum.engine.plan import Plan, plan_sum
@@ -56,7 +57,7 @@ class MarkerResponse(NamedTuple):
     loadings: Float[np.ndarray, "alleles nuisance"]
     """The change in the log of the dose for a unit of each nuisance parameter."""
     background: dict[str, Float[np.ndarray, "2 2"]] | None = None
-    """When nobody carries the allele, by whether those a repeat up and a repeat down are carried."""
+    """When nobody carries the allele, by whether those a repeat up and down are carried."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class DoseEvidence:
         columns = zip(
             *((r.uncarried, r.positions.sizes, r.loadings) for r in self.responses), strict=True
         )
-        signals = _Signals(cubics, fixed, *map(np.concatenate, columns))  # type: ignore[arg-type]
+        signals = _Signals(cubics, fixed, *map(np.concatenate, columns))
         signals = jax.tree.map(partial(plan.padded, plan.shapes[0]), signals)
         arrays = jax.device_put((signals, np.array(drawn, dtype=np.int32), backgrounds))
         return DoseLikelihood(len(parts), plan, *arrays)
@@ -170,11 +171,11 @@ def _lay_out(response: MarkerResponse, proposition: Proposition, drawn: list[int
 
 
 class _Signals(NamedTuple):
-    cubics: Float[Array, "*alleles settings levels intervals 4"]
-    fixed: Float[Array, "*alleles contributors"]
-    uncarried: Float[Array, " *alleles"]
-    sizes: Float[Array, " *alleles"]
-    loadings: Float[Array, "*alleles nuisance"]
+    cubics: Float[AnyArray, "*alleles settings levels intervals 4"]
+    fixed: Float[AnyArray, "*alleles contributors"]
+    uncarried: Float[AnyArray, " *alleles"]
+    sizes: Float[AnyArray, " *alleles"]
+    loadings: Float[AnyArray, "*alleles nuisance"]
 
 
 @jax.tree_util.register_dataclass
@@ -243,7 +244,8 @@ def _interpolate(
         own = interval * blend.shape[1] + np.arange(blend.shape[1], dtype=np.int32)[None]
         cubics, interval, blend = jnp.moveaxis(blended, 0, 2), own, jnp.ones_like(blend[:1])
     gathered = rows_of(jnp.moveaxis(cubics, 2, 0), interval).transpose(3, 4, 2, 0, 1)
-    return sum(
+    levels = [
         weight * (a + within * (b + within * (c + within * d)))
         for weight, (a, b, c, d) in zip(blend[:, None, None], gathered, strict=True)
-    )
+    ]
+    return sum(levels[1:], levels[0])

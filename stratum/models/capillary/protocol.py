@@ -134,7 +134,7 @@ class LabProtocol:
         excess = (peaks["height"] / expected).to_numpy()
         if excess.min() < 1.25:
             return
-        # Baseline noise is in every uncut profile. Above it, heights spread about evenly in the log.
+        # Every uncut profile has baseline noise. Above it, heights spread evenly in the log.
         noise_missing = expected.max() < 2 * _UNCUT_BELOW and excess.min() > 3
         chance = (1 - np.log(excess.min()) / np.log(excess.max())) ** (len(excess) - 1)
         if noise_missing or chance < 1e-3:

@@ -49,7 +49,7 @@ class Mixture(NamedTuple):
 def peak_table(
     protocol: LabProtocol, peaks: Mapping[str, tuple[list[str], np.ndarray, np.ndarray]]
 ) -> pd.DataFrame:
-    """Each marker's alleles, sizes and heights as an export would hold them, cut at the threshold."""
+    """Each marker's alleles, sizes and heights as an export cut at the threshold holds them."""
     rows = []
     for marker, (alleles, sizes, heights) in peaks.items():
         dye, threshold = protocol.kit[marker].dye, protocol.thresholds[marker]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from stratum.arrays import AnyArray
 from stratum.components.gaussian import (
     LOWEST_LIMIT,
     GaussianComponent,
@@ -122,12 +123,12 @@ def _pooled(records: Iterable[Records]) -> Records:
 class _Problem(NamedTuple):
     """One fit's data. The padding has weight 0."""
 
-    measured: Float[Array, "3 peaks"]
+    measured: Float[AnyArray, "3 peaks"]
     """Weight, covariate and height of the peaks with a measured height."""
-    censored: Float[Array, "4 groups"]
+    censored: Float[AnyArray, "4 groups"]
     """Weight, covariate, height and limit of the rest."""
-    scales: Float[Array, " 6"]
-    start: Float[Array, " 6"]
+    scales: Float[AnyArray, " 6"]
+    start: Float[AnyArray, " 6"]
 
 
 def _problem(records: Records, component: str) -> _Problem:

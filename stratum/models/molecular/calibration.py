@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from stratum.arrays import AnyArray
 from stratum.components.background import (
     Background,
     BackgroundParameters,
@@ -178,13 +179,13 @@ def _rough_gain(heights: np.ndarray, copies: np.ndarray, markers: np.ndarray) ->
 class _MarkerRecord(NamedTuple):
     """A donor's two alleles at a marker. A homozygote's second has no copies."""
 
-    copies: Float[Array, " 2"]
-    heights: Float[Array, " 2"]
-    limits: Float[Array, " 2"]
+    copies: Float[AnyArray, " 2"]
+    heights: Float[AnyArray, " 2"]
+    limits: Float[AnyArray, " 2"]
     backgrounds: Background
     dosings: Dosing
-    shifts: Float[Array, " nodes"]
-    log_weights: Float[Array, " nodes"]
+    shifts: Float[AnyArray, " nodes"]
+    log_weights: Float[AnyArray, " nodes"]
 
 
 def _marker_records(
@@ -196,9 +197,8 @@ def _marker_records(
     places: np.ndarray,
 ) -> tuple[_MarkerRecord, np.ndarray]:
     """The records, and the sample of each."""
-    samples, positions = np.nonzero(copies > 0)
-    twice = copies[samples, positions]
-    samples, positions = (np.repeat(index, twice).reshape(-1, 2) for index in (samples, positions))
+    carried = np.nonzero(copies > 0)
+    samples, positions = (np.repeat(index, copies[carried]).reshape(-1, 2) for index in carried)
     kept = np.argsort(
         np.random.default_rng(0).permutation(len(copies))[samples[:, 0]], kind="stable"
     )

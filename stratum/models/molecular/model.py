@@ -177,4 +177,4 @@ def _respond(
         shape, molecules, gain = parameters.at(dosing._replace(log_run_gain=gain_sd * level))
         return log_peak(shape, molecules * dose, gain, background, site.height, site.limit)
 
-    return jax.vmap(jax.vmap(at, (None, 0)), (0, None))(LEVELS, jnp.pad(DOSES, (1, 0)))
+    return jax.vmap(jax.vmap(at, (None, 0)), (0, None))(jnp.asarray(LEVELS), jnp.pad(DOSES, (1, 0)))

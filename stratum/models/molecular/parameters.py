@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from stratum.arrays import AnyArray
 from stratum.components.background import COVARIATES, KNOTS, BackgroundParameters
 from stratum.components.molecules import PeakShape
 from stratum.engine.regression import Prior
@@ -15,36 +16,36 @@ from stratum.engine.regression import Prior
 class Dosing(NamedTuple):
     """What the marker's amount and the sample's trend say about one position."""
 
-    marker: Int[Array, ""]
-    signal: Float[Array, ""]
+    marker: Int[AnyArray, ""]
+    signal: Float[AnyArray, ""]
     """The RFU of one copy of an allele, if all the DNA were one person's."""
-    beyond: Float[Array, ""]
+    beyond: Float[AnyArray, ""]
     """The position's size less the mean size of the marker's signal, in bp."""
-    is_y: Float[Array, ""]
-    log_run_gain: Float[Array, ""]
+    is_y: Float[AnyArray, ""]
+    log_run_gain: Float[AnyArray, ""]
     """How much more than usual a molecule yields in this run."""
-    conditions: Float[Array, " 4"]
+    conditions: Float[AnyArray, " 4"]
     """The log of the marker's amount over its trend, the trend's decay and slope, and its level."""
 
 
 class AlleleParameters(NamedTuple):
-    log_gain: Float[Array, " markers"]
+    log_gain: Float[AnyArray, " markers"]
     """RFU for each template molecule."""
-    gain_slopes: Float[Array, " 3"]
+    gain_slopes: Float[AnyArray, " 3"]
     """How far a change in signal is one in yield, as under inhibition, and not in molecules.
 
     The first, for a marker that strays from the trend, is a logit.
     """
-    size_slope: Float[Array, " markers"]
+    size_slope: Float[AnyArray, " markers"]
     """Of the log height within a marker, per 100 bp."""
-    trend_share: Float[Array, ""]
-    log_y_ratio: Float[Array, ""]
-    log_scale: Float[Array, ""]
-    log_molecule_cv: Float[Array, ""]
-    log_extra_cv: Float[Array, " markers"]
-    power_logits: Float[Array, " 2"]
-    stray_logit: Float[Array, ""]
-    log_stray_cv: Float[Array, ""]
+    trend_share: Float[AnyArray, ""]
+    log_y_ratio: Float[AnyArray, ""]
+    log_scale: Float[AnyArray, ""]
+    log_molecule_cv: Float[AnyArray, ""]
+    log_extra_cv: Float[AnyArray, " markers"]
+    power_logits: Float[AnyArray, " 2"]
+    stray_logit: Float[AnyArray, ""]
+    log_stray_cv: Float[AnyArray, ""]
 
     def at(self, dosing: Dosing) -> tuple[PeakShape, Array, Array]:
         """A position's peak shape, its molecules for a dose of 1, and its gain."""

@@ -129,7 +129,7 @@ class Layout:
         )
 
     def _shifts(self, weights: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far the marker's other peaks run from the kit's sizes, and how little that rests on."""
+        """How far the marker's other peaks run from the kit's sizes, and the doubt about that."""
         overall, guide = weights @ errors / (weights.sum() + 1), _GUIDE_HEIGHT**2
         moments, totals = (
             np.bincount(self.markers, w)[self.markers] - w for w in (weights * errors, weights)
