@@ -89,7 +89,8 @@ def test_other_containers_read_as_the_clean_file(saved, tmp_path):
     frame.to_excel(tmp_path / "book.xlsx", index=False, startrow=2)
     commas = saved(separated(PROFILE, ";").replace(".", ","), "commas.csv")
     zipped = saved(gzip.compress(PROFILE.encode()), "a.csv.gz")
-    for source in tmp_path / "book.xlsx", zipped, commas, frame, clean, to_genemapper(clean):
+    backwards = frame.iloc[:, ::-1]
+    for source in tmp_path / "book.xlsx", zipped, commas, backwards, clean, to_genemapper(clean):
         pd.testing.assert_frame_equal(peaks_of(source), clean)
 
 
@@ -103,6 +104,7 @@ def test_other_containers_read_as_the_clean_file(saved, tmp_path):
         (",1210,", ",tall,", "height 'tall'"),
         ("6,168.56", "X,168.56", "amelogenin"),
         (",719\n", ",719,12,190,40\n", "beyond the header"),
+        ("Allele 3", "Call 3", "no column Allele 3"),
         ("Height", "Area", "no header"),
         ("s2,", ",", "no name"),
     ],
@@ -149,6 +151,7 @@ def test_a_bad_genotype_is_refused(saved):
 def test_frequency_layouts_agree(saved):
     for text in [
         "Allele,TH01\n6,25\n9.3,75\nN,404\n",
+        "Allele,TH01,Remarks\n6.0E+00,0.25,checked\n9.3,0.75,\n",
         "Allele,TH01\n6,25.0%\n9.3,75.0%\n",
         "Locus,Allele,Count\nTH01,6,3\nTH01,9.3,9\nTH01,10,0\n",
     ]:

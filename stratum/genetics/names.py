@@ -8,6 +8,7 @@ OFF_LADDER = "OL"
 
 _Y_MARKER = re.compile(r"DY[SF]\d|YGATA|YINDEL")
 _REPEATS = re.compile(r"(\d{1,3})(?:[.,]([0-5])0*|[.,]0+)?")
+_EXPONENT = re.compile(r"\d(\.\d+)?E\+0\d")
 _UNCALLED = re.compile(r"OL|OMR|OB|OFF[ -]?LADDER|\?|[<>]\s*\d+([.,]\d)?")
 
 
@@ -38,6 +39,8 @@ def allele_name(text: str) -> str | None:
         return name
     if _UNCALLED.fullmatch(name):
         return OFF_LADDER
+    if _EXPONENT.fullmatch(name):
+        name = f"{float(name):g}"
     if match := _REPEATS.fullmatch(name):
         return from_repeats(int(match[1]), int(match[2] or 0))
     return None

@@ -65,7 +65,8 @@ def _cells(table: Table) -> Iterator[tuple[int, str, str]]:
             yield row, marker_name(marker), text
         return
     for index, key in enumerate(table.keys):
-        if key and key not in _ALLELE_KEYS:
+        numeric = any(number(text.removesuffix("%")) >= 0 for text in table.cells[:, index])
+        if key and key not in _ALLELE_KEYS and numeric:
             marker = marker_name(table.header[index])
             yield from ((row, marker, text) for row, text in enumerate(table.cells[:, index]))
 

@@ -161,7 +161,10 @@ def _peak_cells(table: Table) -> dict[str, np.ndarray]:
             raise table.error(row, "this row has a cell beyond the header's columns")
     if not columns["allele"]:
         raise InputError(f"{table.name} has sizes but no Allele columns; call the alleles first")
-    used = dict.fromkeys(n for kind in columns.values() for n, at in kind.items() if filled[at])
+    labels = {label for kind in columns.values() for label, at in kind.items() if filled[at]}
+    used = sorted(labels, key=lambda label: int(label or 0))
+    for label in sorted(labels - set(columns["allele"]))[:1]:
+        raise InputError(f"{table.name} has peaks numbered {label} but no column Allele {label}")
     cells = {kind: np.full((len(table.cells), len(used)), "", dtype=object) for kind in columns}
     for kind, found in columns.items():
         for place, label in enumerate(used):
