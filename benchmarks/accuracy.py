@@ -95,6 +95,7 @@ def report_allele_count(profiles: Path, score: stratum.Score) -> None:
 
 if __name__ == "__main__":
     stratum.enable_compile_cache()
+    pd.set_option("display.width", 120, "display.max_columns", None)
     RESULTS.mkdir(parents=True, exist_ok=True)
     for run in sys.argv[2:] or RUNS:
         name, variant = run.split(":")

@@ -118,8 +118,10 @@ def noc(
     )
     result = stratum.noc(profiles, calibration, frequencies, **options)
     _finish(result, out, plot)
-    for note, markers in result.notes.groupby("note")["marker"]:
-        _tell(f"{', '.join(markers.unique())}: {note}")
+    for note, own in result.notes.groupby("note"):
+        names = own["sample"].unique()
+        whose = "every sample" if len(names) >= result.table["noc"].count() else ", ".join(names)
+        _tell(f"{', '.join(own['marker'].unique())} in {whose}: {note}")
     failed = result.table["status"][result.table["noc"].isna()]
     if len(failed):
         _tell(f"{len(failed)} of {len(result.table)} not counted. The first: {failed.iloc[0]}")

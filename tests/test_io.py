@@ -129,6 +129,29 @@ def test_two_runs_under_one_name_are_refused(saved):
         read_profiles(saved(PROFILE + again))
 
 
+def test_two_peoples_runs_under_one_name_are_refused(saved):
+    def run(first):
+        return "".join(f"s,M{m},{first},900,{first + 1},800,,\n" for m in range(4))
+
+    header = "Sample Name,Marker,Allele 1,Height 1,Allele 2,Height 2,Allele 3,Height 3\n"
+    rows = (run(8) + run(12)).splitlines(keepends=True)
+    long = pd.concat([peaks_of(saved(header + run(first))) for first in (8, 12)])
+    for source in header + "".join(rows), header + "".join(sorted(rows)), long:
+        with pytest.raises(InputError, match="more than one run"):
+            read_profiles(saved(source) if isinstance(source, str) else source)
+    # Full rows that go on in the next are one run, and so are peaks in order of height.
+    spread = (header + "".join(sorted(rows))).replace(",Allele 3,Height 3", "")
+    assert len(read_profiles(saved(spread))) == 16
+    assert len(read_profiles(long.sort_values(["height", "allele"]))) == 16
+
+
+def test_an_export_that_lost_peaks_is_refused(saved):
+    text = "Sample Name,Marker,Allele 1,Height 1,ADO\ns,QS1,Q,900,false\ns,FGA,20,800,false\n"
+    assert read_profiles(saved(text)).allele.tolist() == ["OL", "20"]
+    with pytest.raises(InputError, match="marker FGA: peaks are missing"):
+        read_profiles(saved(text.replace("800,false", "800,true")))
+
+
 def test_genotype_layouts_agree(saved):
     expected = {"a": {"TH01": ("6", "9.3"), "FGA": ("20", "20")}}
     for text in [
@@ -136,6 +159,8 @@ def test_genotype_layouts_agree(saved):
         "Donor,Marker,Allele\na,TH01,6\na,TH01,9.3\na,FGA,20\n",
         "ID,TH01,,FGA,\na,6,9.3,20,20\n",
         "ID;TH01_1;TH01_2;FGA_1;FGA_2\na;6;9,3;20;20\n",
+        "ID,TH01 Allele 1,TH01 Allele 2,FGAa,FGAb,vWA(1),vWA(2)\na,6,9.3,20,20,0,0\n",
+        "ID;TH01;FGA\na;6/9,3;20\n",
         "ID,TH01,FGA,vWA\na,6/9.3,20 20,OMR/17\n",
     ]:
         assert read_genotypes(saved(text)) == expected
@@ -144,6 +169,9 @@ def test_genotype_layouts_agree(saved):
 def test_a_bad_genotype_is_refused(saved):
     with pytest.raises(InputError, match=r"'2', marker TH01: '7\.7' is not a genotype"):
         read_genotypes(saved(GENOTYPES.replace('"7,7"', "7.7")))
+    for marker, cell in [("TH01", "6-Sep"), ("FGA", "X/Y"), ("AMEL", "1/2"), ("AMEL", "Y")]:
+        with pytest.raises(InputError, match=f"marker {marker}: .* is not a genotype"):
+            read_genotypes(saved(f"ID,TPOX,{marker}\na,8/9,{cell}\n"))
     with pytest.raises(InputError, match="two different genotypes"):
         read_genotypes(saved(GENOTYPES.replace("RD,2", "RD,1")))
 
@@ -171,7 +199,7 @@ def test_built_in_frequencies_go_by_name():
 def test_donors_come_from_a_table_a_pattern_or_the_name():
     table = pd.DataFrame({"Sample": ["RUN-a", "run-b"], "Donor": [1, 2]})
     assert assign_donors(["run-a", "ladder"], ["1", "2"], table, None) == {"run-a": "1"}
-    assert assign_donors(["x_2_y"], ["1", "2"], None, r"_(\d)_") == {"x_2_y": "2"}
+    assert assign_donors(["x_02_y"], ["1", "2"], None, r"_(\d+)_") == {"x_02_y": "2"}
     assert assign_donors(["2"], ["1", "2"], None, None) == {"2": "2"}
     with pytest.raises(InputError, match="donor '2' of sample 'run-b'"):
         assign_donors(["run-b"], ["1"], table, None)

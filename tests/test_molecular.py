@@ -145,12 +145,18 @@ def test_a_swapped_donor_is_refused(singles):
         stratum.calibrate(singles.profiles, singles.genotypes, donors)
 
 
+def test_too_few_donors_are_refused(singles):
+    with pytest.raises(InputError, match="at least 3 donors"):
+        stratum.calibrate(singles.profiles, singles.genotypes, singles.donors[:2])
+
+
 def test_a_cut_export_is_refused_until_its_threshold_is_given(mixtures):
     cut = mixtures.profiles.query("height >= 50")
     assert count(cut).table.status.str.contains("higher threshold").all()
     assert count(cut, threshold=50).table.noc.tolist() == [1, 1, 2, 2, 3, 3]
     # A single source may have too few peaks to show that low ones are missing.
-    assert count(cut, threshold=20).table.status[2:].str.contains("higher threshold").all()
+    doubted = count(cut, threshold=20).notes.query("marker == 'all'")["sample"]
+    assert {"sample3", "sample4", "sample5", "sample6"} <= set(doubted)
 
 
 @pytest.mark.parametrize("columns", [[], ["size", "dye"]])

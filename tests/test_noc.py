@@ -83,6 +83,26 @@ def test_known_contributors_are_counted_in(mixtures, counts):
     assert stranger.noc == 3
 
 
+def test_what_is_odd_about_a_known_person_is_told(mixtures):
+    def with_known(genotype, peaks):
+        return count(peaks, references={"a": genotype}, known=["a"])
+
+    peaks, own = mixtures.profiles.query("sample == 'sample1'"), mixtures.genotypes["person1"]
+    odd = {**own, "M1": ("0", "0"), "M2": ("3", "9")}
+    assert with_known(odd, peaks).notes[["marker", "note"]].to_numpy().tolist() == [
+        ["M1", "a is untyped, and counts as an unknown"],
+        ["M2", "a has an allele that the frequency table lacks"],
+    ]
+    assert "none of the markers" in with_known({"Z": ("8", "9")}, peaks).table.status[0]
+    assert "could all be noise" in with_known(own, peaks.query("height < 12")).table.status[0]
+
+
+def test_a_ladder_is_not_counted():
+    rungs = [("ladder", marker, str(n), 900 + n) for marker in toy.KIT for n in range(8, 18)]
+    ladder = pd.DataFrame(rungs, columns=["sample", "marker", "allele", "height"])
+    assert "ladder" in count(ladder[ladder.marker != "AMEL"]).table.status[0]
+
+
 def test_six_people(mixtures):
     six = stratum.simulate(
         toy.calibration(), toy.frequencies(), proportions=[1] * 6, amplitude=9000
@@ -138,6 +158,7 @@ def test_thresholds_go_by_marker_then_dye_and_equal_a_cut_export(mixtures):
         ({"prior": [1, -1, 1]}, "negative"),
         ({"theta": 1.5}, "theta"),
         ({"known": ["x"]}, "give the references"),
+        ({"references": {"x": {"M0": ("8", "9")}}}, "nobody in them"),
         ({"known": ["x"], "references": {"x": {"M0": ("8", "9", "10")}}}, "3 alleles at M0"),
         ({"samples": ["nobody"]}, "no sample 'nobody'"),
         ({"threshold": {"M9": 50}}, "no marker or dye"),

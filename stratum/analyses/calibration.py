@@ -12,6 +12,7 @@ from stratum.analyses.display import Displayed
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
 from stratum.genetics.kit import Threshold
+from stratum.genetics.names import AMELOGENIN
 from stratum.io.built_in import locate
 from stratum.io.calibrations import read_document, write_document
 from stratum.io.genotypes import Genotypes, assign_donors, read_genotypes
@@ -24,6 +25,8 @@ from stratum.models.molecular.model import MolecularModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MIN_DONORS = 3
 
 CalibratedModel = MolecularModel | GaussianModel
 MODELS: dict[str, type[CalibratedModel]] = {"molecular": MolecularModel, "gaussian": GaussianModel}
@@ -44,10 +47,11 @@ class Calibration(Displayed):
 
     @property
     def kit(self) -> pd.DataFrame:
-        """Each marker's dye, repeat length, sizes and threshold."""
+        """Each marker's dye, repeat length, sizes and threshold, and whether it was calibrated."""
         protocol = self.model.protocol
         table = pd.DataFrame(protocol.kit.values(), pd.Index(list(protocol.kit), name="marker"))
-        return table.assign(threshold=pd.Series(protocol.thresholds))
+        calibrated = table.index.isin(self.parameters.index.get_level_values("marker"))
+        return table.assign(threshold=pd.Series(protocol.thresholds), calibrated=calibrated)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         counts = "{profiles} profiles of {donors} donors".format(**self.provenance)
@@ -118,8 +122,15 @@ def calibrate(
     donor_of = assign_donors(samples, people, donors, donor_pattern)
     peaks = peaks[peaks["sample"].isin(list(donor_of))]
     by_sample = {sample: people[donor] for sample, donor in donor_of.items()}
+    if len(set(donor_of.values())) < _MIN_DONORS:
+        raise InputError(
+            f"calibration needs profiles of at least {_MIN_DONORS} donors: with fewer it would fit "
+            "only their alleles, and give their genotypes away"
+        )
     refuse_wrong_donors(peaks, by_sample)
     protocol = LabProtocol.learn(peaks, threshold, saturation)
+    if not (set(protocol.kit) - {AMELOGENIN}) & set().union(*by_sample.values()):
+        raise InputError("the donors are typed at none of the profiles' markers")
     for sample, marker in protocol.saturated(peaks)[["sample", "marker"]].to_numpy():
         by_sample[sample] = {m: pair for m, pair in by_sample[sample].items() if m != marker}
     with double_precision():

@@ -1,7 +1,7 @@
 """How many people are in each sample?"""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,10 @@ from stratum.analyses.display import Displayed, with_progress
 from stratum.analyses.posterior import MixturePrior, log_posterior, weigh_counts
 from stratum.engine.precision import double_precision
 from stratum.errors import FitError, InputError, StratumError
-from stratum.genetics.genotypes import Proposition
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.genotypes import Genotype, Proposition
 from stratum.genetics.kit import Threshold
+from stratum.genetics.names import AMELOGENIN
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes, pick_people
 from stratum.io.output import write_csv
@@ -42,7 +44,7 @@ class ContributorCounts(Displayed):
     errors: pd.DataFrame
     """The Monte Carlo standard error of every log evidence."""
     notes: pd.DataFrame
-    """Markers that went unused or were taken as dropped out: `sample, marker, note`."""
+    """Markers that went unused, or at which something was assumed: `sample, marker, note`."""
     settings: dict[str, Any]
 
     @property
@@ -134,7 +136,7 @@ def noc(
     def weigh(evidence: Evidence) -> dict[str, Any]:
         integrals = weigh_counts(evidence, propositions, log_priors, mixture_prior, precision, seed)
         values, errors = np.array([(own.log_value, own.error) for own in integrals]).T
-        if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA and not people:
+        if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA:
             raise InputError(f"{EMPTY_PROFILE}: its peaks could all be noise")
         posterior = np.exp(log_posterior(integrals, log_priors))
         mc_error = errors[posterior > 0.01].max()
@@ -150,7 +152,8 @@ def noc(
         try:
             with double_precision():
                 evidence = model.observe(peaks, table, people)
-                return weigh(evidence), evidence.notes
+                notes = evidence.notes + _notes_on_known(people, evidence.markers, table)
+                return weigh(evidence), notes
         except StratumError as error:
             return {"status": str(error)}, []
 
@@ -186,6 +189,21 @@ def noc(
             "seed": seed,
         },
     )
+
+
+def _notes_on_known(
+    people: Mapping[str, Genotype], markers: list[str], table: Frequencies
+) -> list[tuple[str, str]]:
+    notes = []
+    for person, genotype in people.items():
+        if not set(genotype) & set(markers) - {AMELOGENIN}:
+            raise InputError(f"{person!r} is typed at none of the markers that can be scored")
+        for marker in markers:
+            if marker not in genotype:
+                notes.append((marker, f"{person} is untyped, and counts as an unknown"))
+            elif marker != AMELOGENIN and not set(genotype[marker]) <= set(table.markers[marker]):
+                notes.append((marker, f"{person} has an allele that the frequency table lacks"))
+    return notes
 
 
 def _log_priors(prior: Sequence[float] | None, counts: range) -> np.ndarray:

@@ -107,10 +107,11 @@ def _unfinished(
     shares = log_posterior(integrals, np.maximum(log_priors, -1e4))
     for integral, log_share in zip(integrals, shares, strict=True):
         draws, error = len(integral.points), integral.error
-        if error > ROUGH:
-            # An estimate that rests on a few draws may still be climbing.
-            if draws < BATCH * integral.space.contributors * (1 if log_share < -20 else 12):
-                return integral
-        elif error > precision and log_share + 2 * error > _WORTH_REFINING and draws < _MAX_DRAWS:
+        matters = log_share + 2 * error > _WORTH_REFINING
+        # An estimate that rests on a few draws may still be climbing, wherever it stands now.
+        patience = BATCH * integral.space.contributors * (1 if log_share < -20 else 12)
+        if error > ROUGH and draws < patience:
+            return integral
+        if error > precision and matters and draws < _MAX_DRAWS:
             return integral
     return None

@@ -64,7 +64,7 @@ class Score(Displayed):
         """The measures in five equally filled bands of the decay B, most degraded first."""
         if "decay" not in self.samples:
             raise InputError("give `score` the profiles, to measure their degradation")
-        return self._by(pd.qcut(self.samples["decay"], 5, precision=2, duplicates="drop"))
+        return self._by(pd.qcut(self.samples["decay"], 5, duplicates="drop").cat.rename_categories(_band))
 
     @property
     def reliability(self) -> pd.DataFrame:
@@ -115,7 +115,8 @@ def score(
     samples["loss"] = -np.log(samples["p_true"].clip(lower=1e-15))
     if profiles is not None:
         peaks = read_profiles(profiles)
-        kit = learn_kit(peaks)
+        if not (kit := learn_kit(peaks)):
+            raise InputError("the profiles have no called peaks to measure degradation from")
         fits = decayed_amplitudes(tallest_calls(located(peaks, kit)), kit, list(samples.index))
         samples["decay"] = fits["B"].groupby("sample").mean()
     return Score(samples)
@@ -137,3 +138,7 @@ def maximum_allele_count(profiles: Profiles, threshold: float = 50.0) -> pd.Seri
         alleles &= heights >= ratio * heights.reindex(parents, fill_value=0).to_numpy()
     most = alleles.groupby(["sample", "marker"]).sum().groupby("sample").max()
     return ((most + 1) // 2).reindex(peaks["sample"].unique(), fill_value=0).rename("noc")
+
+
+def _band(edges: pd.Interval) -> str:
+    return f"{edges.left:.5f} to {edges.right:.5f}"

@@ -41,12 +41,15 @@ class Proposition:
 
 
 def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
-    """Find each name among those available: as it stands, or else its one match in another case."""
+    """Find each name among those available: as it stands, or else its one loose match."""
     exact = set(available)
     folded: dict[str, list[str]] = {}
     for name in exact:
-        folded.setdefault(name.casefold(), []).append(name)
-    matches = {
-        name: [name] if name in exact else folded.get(name.casefold(), []) for name in wanted
-    }
+        folded.setdefault(_folded(name), []).append(name)
+    matches = {name: [name] if name in exact else folded.get(_folded(name), []) for name in wanted}
     return {name: found[0] for name, found in matches.items() if len(found) == 1}
+
+
+def _folded(name: str) -> str:
+    """Case differs between files, and a spreadsheet drops a number's leading zeros."""
+    return name.lstrip("0") if name.isdigit() else name.casefold()

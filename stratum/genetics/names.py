@@ -6,10 +6,12 @@ from functools import cache
 AMELOGENIN = "AMEL"
 OFF_LADDER = "OL"
 
+_ALIASES = dict.fromkeys(["AM", "AMELO", "AMELOGENIN"], AMELOGENIN) | {"THO1": "TH01"}
 _Y_MARKER = re.compile(r"DY[SF]\d|YGATA|YINDEL")
+_FORENSIC_MARKER = re.compile(r"D\d+S\d+|AMEL|CSF1PO|FGA|PENTA[A-E]|SE33|TH01|TPOX|VWA")
 _REPEATS = re.compile(r"(\d{1,3})(?:[.,]([0-5])0*|[.,]0+)?")
 _EXPONENT = re.compile(r"\d(\.\d+)?E\+0\d")
-_UNCALLED = re.compile(r"OL|OMR|OB|OFF[ -]?LADDER|\?|[<>]\s*\d+([.,]\d)?")
+_UNCALLED = re.compile(r"OL( ?ALLELE)? ?\??|OMR|OB|OFF[ -]?LADDER|\?|[<>]\s*\d+([.,]\d)?")
 
 
 @cache
@@ -20,7 +22,16 @@ def marker_name(text: str) -> str:
     ['PENTAD', 'VWA', 'AMEL', 'AMEL']
     """
     name = re.sub(r"[\s_.-]", "", text).upper()
-    return AMELOGENIN if name in ("AM", "AMELO", "AMELOGENIN") else name
+    return _ALIASES.get(name, name)
+
+
+def is_quality_sensor(marker: str) -> bool:
+    return bool(re.fullmatch(r"QS\d|IQC[SL]|QI[SL]", marker))
+
+
+def is_forensic_marker(marker: str) -> bool:
+    """Whether this is certainly the name of a human marker. Others may be markers too."""
+    return bool(_FORENSIC_MARKER.fullmatch(marker))
 
 
 def is_y_marker(marker: str) -> bool:

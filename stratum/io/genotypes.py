@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype, match_names
 from stratum.genetics.names import (
+    AMELOGENIN,
     OFF_LADDER,
     allele_name,
+    is_forensic_marker,
     is_y_marker,
     marker_name,
     to_repeats,
@@ -24,7 +25,10 @@ Genotypes: TypeAlias = Source | Mapping[str, Genotype]
 _DONOR_KEYS = ("donor", "donorid", "person", "reference", "individual")
 _PERSON_KEYS = (*_DONOR_KEYS, *SAMPLE_KEYS, "id", "name")
 _ALLELE_COLUMN = re.compile(r"allele\d*")
-_SECOND_COLUMN = re.compile(r"(.+?)[\s._-]+[12ab]", re.IGNORECASE)
+_PARTNERS = {"1": "2", "2": "1", "a": "b", "b": "a"}
+"""How the headings of a marker's two columns end."""
+_SECOND_COLUMN = re.compile(r"(.+)\.1")
+"""What pandas makes of a repeated heading."""
 
 
 def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
@@ -44,19 +48,26 @@ def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
     people = table.required(*_PERSON_KEYS)
     long = has_any(table.keys, MARKER_KEYS)
     found: dict[str, dict[str, tuple[str, ...]]] = {person: {} for person in people}
-    for row, marker, cells in _long_cells(table) if long else _wide_cells(table):
+    entries = list(_long_cells(table) if long else _wide_cells(table))
+    # Where slashes divide a genotype's alleles, a comma can only be a decimal one.
+    slashed = any(re.search(r"\d\s*[/;|]\s*\d", cell) for *_, cells in entries for cell in cells)
+    for row, marker, cells in entries:
         person = people[row]
         if not person:
             raise table.error(row, "this genotype has no name")
-        alleles = _alleles(cells)
-        if None in alleles:
-            raise table.error(
-                row, f"{person!r}, marker {marker}: {' '.join(cells).strip()!r} is not a genotype"
-            )
-        if not alleles or OFF_LADDER in alleles:
+        alleles = _alleles(cells, slashed)
+        # A zero is a common code for a missing allele.
+        if not alleles or OFF_LADDER in alleles or "0" in alleles:
             continue
         typed = tuple(sorted(filter(None, alleles), key=to_repeats))
         typed = typed * 2 if len(typed) == 1 and not is_y_marker(marker) else typed
+        sexed = (
+            typed in (("X", "X"), ("X", "Y")) if marker == AMELOGENIN else not {"X", "Y"} & {*typed}
+        )
+        if None in alleles or not (sexed or is_y_marker(marker)):
+            raise table.error(
+                row, f"{person!r}, marker {marker}: {' '.join(cells).strip()!r} is not a genotype"
+            )
         if found[person].setdefault(marker, typed) != typed:
             raise table.error(row, f"{person!r} has two different genotypes at marker {marker}")
     if not any(found.values()):
@@ -76,6 +87,8 @@ def pick_people(references: Genotypes | None, names: Iterable[str]) -> dict[str,
     """The genotypes of the people with these names."""
     names = [names] if isinstance(names, str) else [str(name) for name in names]
     if not names:
+        if references is not None:
+            raise InputError("references were given, but nobody in them was named as known")
         return {}
     if references is None:
         raise InputError(f"give the references that hold the genotype of {names[0]!r}")
@@ -140,12 +153,11 @@ def _some(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names[:3])) + (", ..." if len(names) > 3 else "")
 
 
-def _alleles(cells: list[str]) -> list[str | None]:
+def _alleles(cells: list[str], decimal_commas: bool = False) -> list[str | None]:
     texts = [cell for cell in cells if not is_blank(cell)]
-    # Where each allele has its own column, a comma can only be a decimal one.
     if len(cells) == 1 and texts:
-        divider = r"[/;|\s]+" if re.search(r"[/;|]", texts[0]) else r"[,\s]+"
-        texts = re.split(divider, texts[0])
+        divider = r"[/;|\s]+" if decimal_commas else r"[,/;|\s]+"
+        texts = list(texts[0]) if texts[0].upper() in ("XX", "XY") else re.split(divider, texts[0])
     return [allele_name(text) for text in texts if text]
 
 
@@ -165,10 +177,12 @@ def _long_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
 
 def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
     columns: dict[str, list[int]] = {}
-    marker = ""
-    for index, (title, key) in enumerate(zip(table.header, table.keys, strict=True)):
+    marker, keys = "", table.keys
+    for index, (title, key) in enumerate(zip(table.header, keys, strict=True)):
         if key in _PERSON_KEYS:
             marker = ""
+        elif key and key[:-1] + _PARTNERS.get(key[-1], "?") in keys:
+            marker = marker_name(key[:-1].removesuffix("allele"))
         elif title:
             match = _SECOND_COLUMN.fullmatch(title)
             marker = marker_name(match[1] if match else title)
@@ -179,5 +193,5 @@ def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
         rows = table.cells[:, own].tolist()
         readable = [None not in alleles for cells in rows if (alleles := _alleles(cells))]
         # Columns of notes, populations or study names are no markers.
-        if np.any(readable):
+        if any(readable) or is_forensic_marker(marker):
             yield from ((row, marker, cells) for row, cells in enumerate(rows))

@@ -17,6 +17,8 @@ def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
+    if path.suffix.lower() in (".xlsx", ".xls"):
+        raise InputError(f"stratum writes CSV and not workbooks, so {path} needs another name")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {path}: {folder} is not a folder that can be written to")

@@ -9,19 +9,19 @@ import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import match_names
-from stratum.genetics.names import OFF_LADDER, allele_name, dye_name, marker_name
+from stratum.genetics.names import OFF_LADDER, allele_name, dye_name, is_quality_sensor, marker_name
+from stratum.io.profile_checks import refuse_crowded, refuse_merged_runs, refuse_overflow
 from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
 
 Profiles: TypeAlias = Source | Sequence[Source]
 
 SAMPLE_KEYS = ("samplename", "sample", "sampleid", "samplefile", "samplefilename")
 MARKER_KEYS = ("marker", "locus", "markername")
-MAX_PEAKS_A_MARKER = 200
 MAX_HEIGHT = 1e7
 
 _PEAK_COLUMN = re.compile(r"(allele|size|height)(\d*)")
 # In 1,234 and 1.234 the mark could separate thousands or decimals.
-_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,](?!000)\d{3}|[1-9][.,]000")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,](?!000)\d{3}|[1-9]\d?[.,]000")
 
 
 def read_profiles(profiles: Profiles) -> pd.DataFrame:
@@ -86,11 +86,13 @@ def _read_one(source: Source) -> pd.DataFrame:
     for row in np.flatnonzero((samples == "") | (markers == ""))[:1]:
         raise table.error(row, "the sample or the marker has no name")
 
+    refuse_overflow(table, samples, markers)
     texts = _peak_cells(table)
     rows, places = np.nonzero(np.logical_or.reduce([cells != "" for cells in texts.values()]))
     found = {kind: cells[rows, places] for kind, cells in texts.items()}
     given = {kind: ~each(is_blank, cells).astype(bool) for kind, cells in found.items()}
-    alleles = each(allele_name, found["allele"])
+    sensors = each(is_quality_sensor, markers).astype(bool)[rows] & given["allele"]
+    alleles = np.where(sensors, OFF_LADDER, each(allele_name, found["allele"]))
     sizes, heights = (each(number, found[kind]).astype(float) for kind in ("size", "height"))
     named = ~pd.isna(alleles)
     sex_label = (alleles == "X") | (alleles == "Y")
@@ -134,8 +136,12 @@ def _read_one(source: Source) -> pd.DataFrame:
         }
     )
     # Some exports write a homozygote's one peak twice.
-    peaks = peaks.drop_duplicates(ignore_index=True)
-    _refuse_crowded_or_merged(peaks, table.name)
+    distinct = ~peaks.duplicated().to_numpy()
+    peaks, rows = peaks[distinct].reset_index(drop=True), rows[distinct]
+    refuse_crowded(peaks, table.name)
+    # A marker's peaks go on to another row only when a row is full.
+    full = (texts["height"][:, -1:] != "").all(axis=1)
+    refuse_merged_runs(peaks, (rows == np.roll(rows, 1)) | full[np.roll(rows, 1)], table.name)
     return peaks
 
 
@@ -162,7 +168,9 @@ def _peak_cells(table: Table) -> dict[str, np.ndarray]:
     if not columns["allele"]:
         raise InputError(f"{table.name} has sizes but no Allele columns; call the alleles first")
     labels = {label for kind in columns.values() for label, at in kind.items() if filled[at]}
-    used = sorted(labels, key=lambda label: int(label or 0))
+    # Empty columns are left out, but for the last, which tells whether a row is full.
+    last = max(columns["allele"], key=lambda label: int(label or 0))
+    used = sorted({*labels, last}, key=lambda label: int(label or 0))
     for label in sorted(labels - set(columns["allele"]))[:1]:
         raise InputError(f"{table.name} has peaks numbered {label} but no column Allele {label}")
     cells = {kind: np.full((len(table.cells), len(used)), "", dtype=object) for kind in columns}
@@ -171,20 +179,3 @@ def _peak_cells(table: Table) -> dict[str, np.ndarray]:
             if label in found:
                 cells[kind][:, place] = table.cells[:, found[label]]
     return cells
-
-
-def _refuse_crowded_or_merged(peaks: pd.DataFrame, name: str) -> None:
-    groups = peaks.groupby(["sample", "marker"], sort=False)["height"]
-    counts = groups.size()
-    for sample, marker in counts.index[counts > MAX_PEAKS_A_MARKER][:1]:
-        raise InputError(
-            f"{name}: sample {sample!r} has over {MAX_PEAKS_A_MARKER} peaks at marker {marker}"
-        )
-    # Two runs under one name call the same tall alleles twice, marker after marker.
-    tall = peaks[(peaks["height"] > 0.25 * groups.transform("max")) & (peaks["allele"] != "OL")]
-    twice = tall[tall.duplicated(["sample", "marker", "allele"])].groupby("sample")["marker"]
-    doubled, markers = twice.nunique(), counts.groupby("sample").size()
-    for sample in doubled.index[(doubled >= 3) & (doubled > markers[doubled.index] / 2)][:1]:
-        raise InputError(
-            f"{name}: sample {sample!r} holds more than one run; give each run its own name"
-        )

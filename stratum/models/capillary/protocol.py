@@ -26,6 +26,8 @@ DEFAULT_SATURATION = 30_000.0
 
 _UNCUT_BELOW = 6
 """A dye with a peak lower than this was exported without a threshold."""
+_LADDER_ALLELES = 9
+"""Even eight people seldom have this many tall alleles at a typical marker."""
 _SIZE_TOLERANCE = 6.0
 """Sizes differ by a few bp between instruments, and mostly by far more between kits."""
 
@@ -38,6 +40,8 @@ class LabProtocol:
     """Nine in ten calibration profiles have a peak this low or lower."""
     saturation: float = DEFAULT_SATURATION
     """A marker with a peak this tall is left out: its heights and artefacts are off scale."""
+    threshold_given: bool = False
+    """Whether the user has vouched for the threshold of the samples at hand."""
 
     @classmethod
     def learn(cls, peaks: pd.DataFrame, threshold: Threshold, saturation: float) -> "LabProtocol":
@@ -46,7 +50,7 @@ class LabProtocol:
         peaks = located(peaks, kit)
         lowest = peaks.groupby("dye")["height"].min()
         cuts = {name: lowest[marker.dye] for name, marker in kit.items()}
-        cuts = {name: cut if cut >= _UNCUT_BELOW else 1 for name, cut in cuts.items()}
+        cuts = {name: _likely_threshold(cut) for name, cut in cuts.items()}
         protocol = cls(kit, thresholds_by_marker(threshold, kit, cuts), 0.0, saturation)
         lowest = protocol.above_threshold(peaks).groupby("sample")["height"].min()
         if lowest.empty:
@@ -66,7 +70,7 @@ class LabProtocol:
                     f"the calibration knows nothing below {self.thresholds[marker]:g} RFU at "
                     f"{marker}, so the threshold there cannot be {value:g}"
                 )
-        return replace(self, thresholds=thresholds)
+        return replace(self, thresholds=thresholds, threshold_given=threshold is not None)
 
     def above_threshold(self, peaks: pd.DataFrame) -> pd.DataFrame:
         return peaks[peaks["height"] >= peaks["marker"].map(self.thresholds).astype(float)]
@@ -81,7 +85,17 @@ class LabProtocol:
         kept = self.above_threshold(peaks)
         if called(kept).empty:
             raise InputError(EMPTY_PROFILE)
-        self._refuse_higher_cut(peaks)
+        if self._seems_cut_higher(peaks) and not self.threshold_given:
+            raise InputError(
+                f"no peak is below {peaks['height'].min():g} RFU, so the profile seems cut at a "
+                "higher threshold than the calibration; give the threshold of the export"
+            )
+        calls = called(kept)
+        tall = calls["height"] >= (0.3 * calls.groupby("marker")["height"].transform("max")).clip(
+            100
+        )
+        if tall.groupby(calls["marker"]).sum().median() >= _LADDER_ALLELES:
+            raise InputError("an allelic ladder, by its number of tall alleles")
         return kept
 
     def scored_markers(
@@ -109,6 +123,8 @@ class LabProtocol:
             elif marker not in scored:
                 lacking = "frequencies" if marker in calibrated else "calibration"
                 notes.append((marker, f"unused: no {lacking}"))
+        if self.threshold_given and self._seems_cut_higher(located(sample, self.kit)):
+            notes.append(("all", "no peak is near the threshold: check that the export has it"))
         self._refuse_other_names(called(sample), scored, frequencies)
         return scored, notes
 
@@ -128,20 +144,16 @@ class LabProtocol:
         if len(odd) > 2 or (odd and peaks.empty):
             raise InputError(f"not the calibration's kit: it differs at {', '.join(odd[:4])}")
 
-    def _refuse_higher_cut(self, peaks: pd.DataFrame) -> None:
+    def _seems_cut_higher(self, peaks: pd.DataFrame) -> bool:
         thresholds = peaks["marker"].map(self.thresholds).astype(float)
         expected = thresholds.clip(lower=max(self.lowest_peak, _UNCUT_BELOW))
         excess = (peaks["height"] / expected).to_numpy()
         if excess.min() < 1.25:
-            return
+            return False
         # Every uncut profile has baseline noise. Above it, heights spread evenly in the log.
         noise_missing = expected.max() < 2 * _UNCUT_BELOW and excess.min() > 3
         chance = (1 - np.log(excess.min()) / np.log(excess.max())) ** (len(excess) - 1)
-        if noise_missing or chance < 1e-3:
-            raise InputError(
-                f"no peak is below {peaks['height'].min():g} RFU, so the profile seems cut at a "
-                "higher threshold than the calibration; give the threshold of the export"
-            )
+        return bool(noise_missing or chance < 1e-3)
 
     @staticmethod
     def _refuse_other_names(peaks: pd.DataFrame, markers: list[str], table: Frequencies) -> None:
@@ -168,3 +180,10 @@ class LabProtocol:
         kit = {name: Marker(**fields) for name, fields in stored["kit"].items()}
         thresholds = {name: float(stored["thresholds"][name]) for name in kit}
         return cls(kit, thresholds, float(stored["lowest_peak"]), float(stored["saturation"]))
+
+
+def _likely_threshold(lowest_peak: float) -> float:
+    """Labs cut at round numbers, and the lowest peak of an export may be a little above the cut."""
+    if lowest_peak < _UNCUT_BELOW:
+        return 1
+    return lowest_peak if lowest_peak < 20 else 5 * (lowest_peak // 5)
