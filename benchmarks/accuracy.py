@@ -25,7 +25,8 @@ VARIANTS = {
     "50-rfu": ("molecular", None, 50),
     "50-profiles-50-rfu": ("molecular", 50, 50),
 }
-RUNS = [f"{own}:{variant}" for variant in VARIANTS for own in MAIN]
+RUNS = [f"{own}:{variant}" for variant in list(VARIANTS)[:3] for own in MAIN]
+RUNS += [f"{MAIN[1]}:50-rfu", f"{MAIN[0]}:50-profiles-50-rfu"]
 RUNS += [f"{own}:molecular" for own in OTHERS]
 RESULTS = Path("results/accuracy")
 

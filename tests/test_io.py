@@ -166,6 +166,11 @@ def test_genotype_layouts_agree(saved):
         assert read_genotypes(saved(text)) == expected
 
 
+def test_numbered_markers_are_not_pairs_of_columns(saved):
+    people = read_genotypes(saved("ID,M1,M2,FGA,FGA.1\na,8/9,10,20,21\n"))
+    assert people == {"a": {"M1": ("8", "9"), "M2": ("10", "10"), "FGA": ("20", "21")}}
+
+
 def test_a_bad_genotype_is_refused(saved):
     with pytest.raises(InputError, match=r"'2', marker TH01: '7\.7' is not a genotype"):
         read_genotypes(saved(GENOTYPES.replace('"7,7"', "7.7")))

@@ -112,13 +112,16 @@ def refitted(singles):
 
 def test_calibration_on_100_profiles_recovers_the_model(model, refitted, mixtures):
     ratios = refitted.parameters / model.parameters
+    # Each sample's trend is fitted to its own peaks, which leaves the gains about a tenth low.
+    assert 0.8 < ratios.gain.median() < 1
+    ratios["gain"] /= ratios.gain.median()
     for name, typical, worst in [
         ("gain", 0.15, 0.4),
         ("efficiency", 0.07, 0.25),
         ("reverse_stutter", 0.1, 0.25),
         ("noise", 0.1, 0.25),
     ]:
-        errors = np.log(ratios[name].drop("AMEL")).abs()
+        errors = np.log(ratios[name]).abs()
         assert errors.median() < typical, name
         assert errors.max() < worst, name
     assert count(mixtures.profiles, refitted).table.noc.tolist() == [1, 1, 2, 2, 3, 3]

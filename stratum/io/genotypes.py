@@ -18,17 +18,15 @@ from stratum.genetics.names import (
     to_repeats,
 )
 from stratum.io.profiles import MARKER_KEYS, SAMPLE_KEYS
-from stratum.io.tables import Source, Table, has_any, is_blank, read_table
+from stratum.io.tables import Source, Table, column_key, has_any, is_blank, read_table
 
 Genotypes: TypeAlias = Source | Mapping[str, Genotype]
 
 _DONOR_KEYS = ("donor", "donorid", "person", "reference", "individual")
 _PERSON_KEYS = (*_DONOR_KEYS, *SAMPLE_KEYS, "id", "name")
 _ALLELE_COLUMN = re.compile(r"allele\d*")
-_PARTNERS = {"1": "2", "2": "1", "a": "b", "b": "a"}
-"""How the headings of a marker's two columns end."""
-_SECOND_COLUMN = re.compile(r"(.+)\.1")
-"""What pandas makes of a repeated heading."""
+_ONE_OF_TWO = re.compile(r"(.+?)(?:(?:[\s._(-]+|[\s._-]*allele[\s._-]*)[12]\)?|[\s._-]*[ab])", re.I)
+"""`TH01_1`, `TH01 Allele 2`, `TH01(1)` or `TH01b`."""
 
 
 def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
@@ -181,11 +179,8 @@ def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
     for index, (title, key) in enumerate(zip(table.header, keys, strict=True)):
         if key in _PERSON_KEYS:
             marker = ""
-        elif key and key[:-1] + _PARTNERS.get(key[-1], "?") in keys:
-            marker = marker_name(key[:-1].removesuffix("allele"))
         elif title:
-            match = _SECOND_COLUMN.fullmatch(title)
-            marker = marker_name(match[1] if match else title)
+            marker = _marker_of(title, keys)
         # A column without a heading holds the second allele of the marker before it.
         if marker and (table.cells[:, index] != "").any():
             columns.setdefault(marker, []).append(index)
@@ -195,3 +190,13 @@ def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
         # Columns of notes, populations or study names are no markers.
         if any(readable) or is_forensic_marker(marker):
             yield from ((row, marker, cells) for row, cells in enumerate(rows))
+
+
+def _marker_of(title: str, keys: list[str]) -> str:
+    """The marker of a column, which may be one of a pair that hold an allele each."""
+    stem, match = column_key(title)[:-1], _ONE_OF_TWO.fullmatch(title)
+    # pandas heads the second of two like-named columns with `.1`.
+    pairs = [{stem + "1", stem + "2"}, {stem + "a", stem + "b"}, {stem, stem + "1"}]
+    if match and any(pair <= set(keys) for pair in pairs) and stem + "3" not in keys:
+        return marker_name(match[1])
+    return marker_name(title)

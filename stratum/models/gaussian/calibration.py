@@ -147,15 +147,14 @@ def _problem(records: Records, component: str) -> _Problem:
     mean, spread, floor = (y.mean(), y.std() + 1, np.percentile(y, 10)) if len(y) else (5, 3, 5)
     slope = max(np.cov(x, y)[0, 1] / (x.var() + 1), 0) if len(x) >= _MIN_PEAKS else 0
     rise = slope * typical / mean
-    absent = ((heights == 0).sum() + 1) / (len(heights) + 2)
-    decay = (
-        0
-        if component == "noise"
-        else 1
-        / (np.median(covariates[heights == 0]) + 10 if absent * len(heights) > 2 else typical)
-    )
+    absences = covariates[heights == 0]
+    decay = 1 / (np.median(absences) + 10 if len(absences) > 1 else typical)
+    log_drop_out = -0.2
+    if component == "noise":
+        # A scale of 0 holds the decay at 0.
+        decay, log_drop_out = 0, np.log((len(absences) + 1) / (len(heights) + 2))
     scales = [mean / typical, floor, spread / typical, floor, 1, decay]
-    start = [np.sqrt(rise + 0.01), 1, 0.5, 0.8, np.sqrt(-np.log(absent) if not decay else 0.2), 0.5]
+    start = [np.sqrt(rise + 0.01), 1, 0.5, 0.8, np.sqrt(-log_drop_out), 0.5]
     return _Problem(
         np.stack([np.ones(len(x)), x, y]),
         np.stack([counts, *means]),

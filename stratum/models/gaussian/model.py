@@ -22,7 +22,8 @@ from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, located, tallest_calls
 from stratum.genetics.names import shifted
 from stratum.models.capillary.blocks import in_blocks
-from stratum.models.capillary.dose import DOSES, DoseEvidence, MarkerResponse
+from stratum.models.capillary.curves import DOSES
+from stratum.models.capillary.dose import DoseEvidence, MarkerResponse
 from stratum.models.capillary.positions import REMAINDER, Positions, positions_of
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import Mixture

@@ -23,7 +23,8 @@ from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, called, located
 from stratum.models.capillary.blocks import in_blocks
-from stratum.models.capillary.dose import DOSES, LEVELS, DoseEvidence, MarkerResponse
+from stratum.models.capillary.curves import DOSES, LEVELS
+from stratum.models.capillary.dose import DoseEvidence, MarkerResponse
 from stratum.models.capillary.positions import positions_of
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import Mixture
@@ -40,6 +41,8 @@ from stratum.models.molecular.simulation import simulate_peaks
 from stratum.models.molecular.sites import Layout
 
 _POOL_BELOW = 0.03
+_LARGEST_LOADING = 0.6
+"""The sd of the log amount at a marker whose signal is all below the threshold."""
 
 
 @dataclass(frozen=True)
@@ -99,9 +102,7 @@ class MolecularModel:
         layout = Layout(
             self.protocol, {p.marker: (p.alleles, p.sizes, p.frequencies) for p in positions}
         )
-        sites = layout.sites(
-            layout.arrays(kept), fitted.baseline if self.protocol.is_uncut else None
-        )
+        sites = layout.sites(layout.arrays(kept), fitted.baseline)
         found = in_blocks(partial(backgrounds_at, fitted.background), sites)
 
         signal = signal_above_background(sites.height, found.artefact, found.noise)
@@ -111,24 +112,22 @@ class MolecularModel:
         dosing = dosings(layout, amounts, np.zeros(1, dtype=int), np.arange(len(signal)))
         curves = in_blocks(partial(_respond, fitted.alleles, fitted.gain_sd), dosing, found, sites)
 
-        # How much lies below a threshold depends on how many alleles share it, so it is integrated.
-        unseen = unseen_signal(layout.thresholds, gains) / amounts.amount[0]
-        loadings = np.outer(0.6 * np.tanh(2.5 * unseen[layout.markers]), [0, 1])
-        loadings = loadings[:, : 1 if self.protocol.is_uncut else 2]
+        # The first nuisance parameter is the run's gain. With a threshold, a second says how much
+        # signal lies below it, which depends on how many alleles share that signal.
+        loadings = np.zeros((len(signal), 1))
+        if not self.protocol.is_uncut:
+            unseen = (unseen_signal(layout.thresholds, gains) / amounts.amount[0])[layout.markers]
+            loadings = np.column_stack([loadings, _LARGEST_LOADING * np.tanh(2.5 * unseen)])
 
-        starts = np.cumsum([len(own.alleles) for own in positions])[:-1]
-        return DoseEvidence(
-            [
-                MarkerResponse(own, curve[:, None, :, 1:], curve[:, 0, 0], loading)
-                for own, curve, loading in zip(
-                    positions, np.split(curves, starts), np.split(loadings, starts), strict=True
-                )
-            ],
-            notes,
-            cells=float(
-                np.median((amounts.trend * np.exp(-amounts.decay) / gains / 2)[0, efficiencies > 0])
-            ),
-        )
+        responses = []
+        for own in positions:
+            at = layout.markers == list(kit).index(own.marker)
+            responses.append(
+                MarkerResponse(own, curves[at, None, :, 1:], curves[at, 0, 0], loadings[at])
+            )
+        # A cell gives two molecules at a marker, and fewest are lost from short fragments.
+        cells = (amounts.trend * np.exp(-amounts.decay) / gains / 2)[0, efficiencies > 0]
+        return DoseEvidence(responses, notes, float(np.median(cells)))
 
     def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
         return simulate_peaks(self.fitted, self.protocol, self.markers, mixture, rng)

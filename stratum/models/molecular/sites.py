@@ -61,7 +61,7 @@ class Layout:
         self.thresholds = np.array([protocol.thresholds[name] for name in kit])
         self._frequencies = np.concatenate([shares for _, _, shares in markers.values()])
         self._dyes = np.array([dyes.index(marker.dye) for marker in kit.values()], dtype=np.int32)
-        self._dye_count = len(dyes)
+        self._dye_count, self._uncut = len(dyes), protocol.is_uncut
         repeats = np.array([marker.repeat_length for marker in kit.values()])
         self._lengths = (self.sizes - self.centres[self.markers]) / repeats[self.markers]
         self._partial = np.array([float(bool(a and to_repeats(a)[1])) for _, a in keys])
@@ -108,9 +108,11 @@ class Layout:
         shoulders, other_dyes = self._around(peaks, self.sizes + shifts, heights)
 
         dyes, noisiness = self._dyes[self.markers], np.zeros(self._dye_count)
-        if usual_baseline is not None:
+        if usual_baseline is not None and self._uncut:
             levels, counts = self.baseline(peaks)
             noisiness = (levels - usual_baseline) * counts / (counts + 4)
+            # A calibration without off-ladder peaks has nothing to compare with.
+            noisiness *= usual_baseline > 0
         lean = heights @ (self.centres.mean() - self.sizes) / (heights.sum() + 500) / 50
         return Site(
             marker=self.markers,
