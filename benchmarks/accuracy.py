@@ -84,7 +84,7 @@ def report(folder: Path, out: Path, in_detail: bool) -> None:
 def report_allele_count(profiles: Path, score: stratum.Score) -> None:
     """Maximum allele count, at whichever threshold suits it best on this very set."""
     scores = {}
-    for threshold in (10, 15, 20, 30, 50, 100):
+    for threshold in (10, 20, 30, 50, 75, 100, 150, 200):
         counts = stratum.maximum_allele_count(profiles, threshold).clip(1, 5)
         scores[threshold] = score.samples.assign(correct=counts == score.samples["contributors"])
     threshold = max(scores, key=lambda own: scores[own]["correct"].mean())

@@ -82,7 +82,8 @@ def minor(provedit: Path) -> None:
     )
     counts = stratum.noc(mixtures.profiles, "globalfiler", "nist1036").table
     print(
-        f"\n1:50 at {per_picogram:.1f} RFU a marker per pg:", counts["noc"].value_counts().to_dict()
+        f"\n1:50 at {per_picogram:.1f} RFU a marker per pg:",
+        counts["noc"].astype(str).fillna("none").value_counts().to_dict(),
     )
 
 

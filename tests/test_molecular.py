@@ -212,8 +212,8 @@ def test_saturated_markers_are_left_out(x64, model, mixtures):
 
 
 def test_a_faint_minor_is_counted():
-    """A minor of 600 RFU a marker, which is about 30 pg, under a major of fifty times as much."""
-    options = {"samples": 10, "proportions": [1, 50], "amplitude": 51 * 600, "decay": 0}
+    """About 30 pg, under a major of fifty times as much, which saturates half the markers."""
+    options = {"samples": 10, "proportions": [1, 50], "amplitude": 51 * 1050, "decay": 0}
     profiles = stratum.simulate("globalfiler", "nist1036", **options).profiles
     assert (count(profiles, "globalfiler").table.noc == 2).sum() >= 9
 

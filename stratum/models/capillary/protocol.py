@@ -26,6 +26,8 @@ DEFAULT_SATURATION = 30_000.0
 
 _UNCUT_BELOW = 6
 """A dye with a peak lower than this was exported without a threshold."""
+_FEWEST_MARKERS = 4
+"""A sample is refused if saturation leaves fewer than these."""
 _LADDER_ALLELES = 9
 """Even eight people seldom have this many tall alleles at a typical marker."""
 _SIZE_TOLERANCE = 6.0
@@ -107,7 +109,7 @@ class LabProtocol:
         if set(scored) <= {AMELOGENIN}:
             raise InputError("the frequency table has none of the calibration's markers")
         saturated = set(self.saturated(sample)["marker"])
-        if len(saturated & set(scored)) > len(scored) / 2:
+        if saturated & set(scored) and len(set(scored) - saturated) < _FEWEST_MARKERS:
             raise InputError(
                 f"most markers have a saturated peak, of {self.saturation:g} RFU or more"
             )
