@@ -102,7 +102,7 @@ def noc(
         profiles: Exports, as paths or DataFrames.
         calibration: From `calibrate`, or the path of a saved one.
         frequencies: An allele frequency table.
-        max_contributors: The largest number to consider, known people included. At most 8.
+        max_contributors: The largest number to consider, known people included. At most 7.
         prior: A weight for each number from 1 to `max_contributors`. Equal unless given.
         references: Genotypes, among them those of the `known` people.
         known: The names of people who are certainly in every sample.

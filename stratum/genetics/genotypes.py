@@ -8,7 +8,7 @@ from stratum.errors import InputError
 Genotype = Mapping[str, tuple[str, ...]]
 """One person's alleles by marker. A marker at which they are untyped is left out."""
 
-MAX_CONTRIBUTORS = 8
+MAX_CONTRIBUTORS = 7
 
 
 @dataclass(frozen=True)
