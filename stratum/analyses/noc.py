@@ -100,7 +100,7 @@ def noc(
 
     Args:
         profiles: Exports, as paths or DataFrames.
-        calibration: From `calibrate`, or the path of a saved one.
+        calibration: From `calibrate`, the path of a saved one, or a built-in name.
         frequencies: An allele frequency table.
         max_contributors: The largest number to consider, known people included. At most 7.
         prior: A weight for each number from 1 to `max_contributors`. Equal unless given.
@@ -121,6 +121,7 @@ def noc(
     """
     model = read_calibration(calibration).model.with_threshold(threshold)
     people = pick_people(references, known)
+    # This refuses a maximum below the known people, which would leave no count to check.
     Proposition(max_contributors, people, theta)
     counts = range(max(1, len(people)), max_contributors + 1)
     propositions = [Proposition(count, people, theta) for count in counts]

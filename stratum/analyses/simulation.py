@@ -86,7 +86,7 @@ def simulate(
     """Draw people from `frequencies`, and their mixtures from a calibrated model.
 
     Args:
-        calibration: From `calibrate`, or the path of a saved one.
+        calibration: From `calibrate`, the path of a saved one, or a built-in name.
         frequencies: An allele frequency table.
         contributors: The number of people in a sample, or several numbers. 1 unless given.
         samples: How many samples to draw for each number of contributors.

@@ -34,8 +34,6 @@ KNOTS = np.array([0.0, 0.2, 0.5, 1.0, 1.6, 2.4, 3.5, 5.5])
 COVARIATES = ("stutter_share", "pull_up_share", "shadow", "noisiness", "damage")
 ORDINARY = 2
 """The log-normals around the typical height: a narrow one and a wide one."""
-RARE = ("spike", "stray_molecule", "echo")
-"""Unrelated to anything; drop-in or a slip in the first cycles; a large part of a peak close by."""
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 
@@ -82,7 +80,8 @@ class BackgroundParameters(NamedTuple):
     it is noise, and
     the log odds that the peak sits at the allele's size."""
     rare: Float[AnyArray, "3 3"]
-    """Each rare part's log odds, log median and log sd."""
+    """The log odds, log median and log sd of spikes, which are unrelated to anything; of stray
+    molecules, from drop-in or an early slip; and of echoes, a large part of a peak close by."""
     log_slip_rates: Float[AnyArray, " 3"]
     """Of stray molecules, for 1000 RFU of each stutter parent, against drop-in at frequency 1."""
     slip_powers: Float[AnyArray, " 2"]

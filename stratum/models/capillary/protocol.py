@@ -85,18 +85,15 @@ class LabProtocol:
         peaks = located(sample, self.kit)
         self._refuse_other_kit(sample, called(peaks))
         kept = self.above_threshold(peaks)
-        if called(kept).empty:
+        calls = called(kept)
+        if calls.empty:
             raise InputError(EMPTY_PROFILE)
         if self._seems_cut_higher(peaks) and not self.threshold_given:
             raise InputError(
                 f"no peak is below {peaks['height'].min():g} RFU, so the profile seems cut at a "
                 "higher threshold than the calibration; give the threshold of the export"
             )
-        calls = called(kept)
-        tall = calls["height"] >= (0.3 * calls.groupby("marker")["height"].transform("max")).clip(
-            100
-        )
-        if tall.groupby(calls["marker"]).sum().median() >= _LADDER_ALLELES:
+        if _is_ladder(calls):
             raise InputError("an allelic ladder, by its number of tall alleles")
         return kept
 
@@ -182,6 +179,12 @@ class LabProtocol:
         kit = {name: Marker(**fields) for name, fields in stored["kit"].items()}
         thresholds = {name: float(stored["thresholds"][name]) for name in kit}
         return cls(kit, thresholds, float(stored["lowest_peak"]), float(stored["saturation"]))
+
+
+def _is_ladder(calls: pd.DataFrame) -> bool:
+    tallest = calls.groupby("marker")["height"].transform("max")
+    tall = calls["height"] >= (0.3 * tallest).clip(lower=100)
+    return bool(tall.groupby(calls["marker"]).sum().median() >= _LADDER_ALLELES)
 
 
 def _likely_threshold(lowest_peak: float) -> float:
