@@ -53,7 +53,7 @@ def amplitudes(provedit: Path) -> None:
         posteriors = {}
         for sample, peaks in mixtures.profiles.groupby("sample"):
             with jax.enable_x64():
-                evidence = fitted.model.observe(
+                evidence = fitted.model.observe_run(
                     peaks, table, {}, curves.loc[sample] if known else None
                 )
                 integrals = weigh_counts(

@@ -1,6 +1,6 @@
 """Differentiable probabilistic models of STR DNA profiles.
 
-Each command has its twin here: `calibrate`, `noc`, `score`, `simulate` and `demo`.
+Each command has its twin here: `calibrate`, `noc`, `lr`, `score`, `simulate` and `demo`.
 """
 
 from importlib import import_module
@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stratum.analyses.calibration import Calibration, calibrate, read_calibration
     from stratum.analyses.demonstration import demo
+    from stratum.analyses.lr import LikelihoodRatio, lr
+    from stratum.analyses.models import choose_model
     from stratum.analyses.noc import ContributorCounts, noc
     from stratum.analyses.scoring import Score, maximum_allele_count, score
     from stratum.analyses.simulation import Simulation, simulate
     from stratum.engine.precision import enable_compile_cache
     from stratum.errors import FitError, InputError
     from stratum.genetics.genotypes import Proposition
+    from stratum.genetics.stutter import stutter_coefficients
     from stratum.io.frequencies import read_frequencies
     from stratum.io.genotypes import read_genotypes
     from stratum.io.profiles import read_profiles
@@ -25,12 +28,15 @@ if TYPE_CHECKING:
 _MODULES = {
     "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
     "analyses.demonstration": ["demo"],
+    "analyses.lr": ["LikelihoodRatio", "lr"],
+    "analyses.models": ["choose_model"],
     "analyses.noc": ["ContributorCounts", "noc"],
     "analyses.scoring": ["Score", "maximum_allele_count", "score"],
     "analyses.simulation": ["Simulation", "simulate"],
     "engine.precision": ["enable_compile_cache"],
     "errors": ["FitError", "InputError"],
     "genetics.genotypes": ["Proposition"],
+    "genetics.stutter": ["stutter_coefficients"],
     "io.frequencies": ["read_frequencies"],
     "io.genotypes": ["read_genotypes"],
     "io.profiles": ["read_profiles"],

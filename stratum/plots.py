@@ -1,6 +1,7 @@
 """Figures, from plain tables. None of them goes through pyplot or changes its state."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from stratum.io.output import replacing
 _DYES = {"B": "#1f66c1", "G": "#2a9147", "Y": "#333333", "R": "#cf2f2f", "P": "#8444b0"}
 _INK = "#1f66c1"
 _MAX_ROWS = 40
+_MARKERS_A_LINE = 10
 
 
 class _Figure(Figure):
@@ -32,6 +34,8 @@ def save_figure(figure: Figure, path: str | Path) -> None:
 
 def plot_profile(peaks: pd.DataFrame) -> Figure:
     """One sample's peaks, a panel a dye."""
+    if peaks["size"][peaks["height"] > 0].isna().any():
+        return _plot_reads(peaks)
     dyes = list(peaks["dye"].unique())
     figure = _Figure(11, 0.6 + 1.7 * len(dyes))
     panels = figure.subplots(len(dyes), sharex=True, squeeze=False)[:, 0]
@@ -53,7 +57,56 @@ def plot_profile(peaks: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_curves(curves: pd.DataFrame, dyes: pd.Series) -> Figure:
+def _plot_reads(peaks: pd.DataFrame) -> Figure:
+    """Without sizes, each marker's alleles stand side by side."""
+    markers = list(peaks.groupby("marker", sort=False))
+    lines = [
+        markers[start : start + _MARKERS_A_LINE]
+        for start in range(0, len(markers), _MARKERS_A_LINE)
+    ]
+    figure = _Figure(11, 0.5 + 1.5 * len(lines))
+    panels = figure.subplots(len(lines), squeeze=False, sharey=True)[:, 0]
+    for axes, line in zip(panels, lines, strict=True):
+        for place, (_, own) in enumerate(line):
+            offsets = (np.arange(len(own)) - (len(own) - 1) / 2) * min(0.1, 0.8 / len(own))
+            axes.vlines(place + offsets, 0, own["height"], color=_INK, linewidth=2)
+        axes.set_xticks(range(len(line)), [marker for marker, _ in line], size=8, parse_math=False)
+        axes.set(
+            xlim=(-0.5, _MARKERS_A_LINE - 0.5),
+            ylim=(0, 1.05 * peaks["height"].max()),
+            ylabel="height",
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_title(peaks["sample"].iloc[0], loc="left", parse_math=False)
+    return figure
+
+
+def plot_likelihood_ratio(by_marker: pd.Series, proportions: pd.DataFrame, title: str) -> Figure:
+    """Each marker's log LR, beside the proportions by proposition and person."""
+    figure = _Figure(9.5, 1.4 + 0.2 * np.clip(len(by_marker), 14, _MAX_ROWS))
+    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    left.barh(range(len(by_marker)), by_marker, color=np.where(by_marker < 0, _DYES["R"], _INK))
+    if len(by_marker) <= _MAX_ROWS:
+        left.set_yticks(range(len(by_marker)), by_marker.index, size=8, parse_math=False)
+    left.axvline(0, color="0.3", linewidth=0.8)
+    left.set(xlabel="log10 LR of each marker", ylim=(len(by_marker) - 0.4, -0.6))
+
+    sides = proportions.index.get_level_values(0)
+    places = np.arange(len(sides)) + 0.6 * (sides != sides[0])
+    colours = np.where(sides == sides[0], _INK, "0.6")
+    right.barh(
+        places, proportions["estimate"], xerr=proportions["standard_error"].fillna(0), color=colours
+    )
+    right.set_yticks(places, [": ".join(own) for own in proportions.index], parse_math=False)
+    right.set(xlabel="mixture proportion, with its standard error", xlim=(0, 1))
+    right.invert_yaxis()
+    for axes in (left, right):
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(title, parse_math=False)
+    return figure
+
+
+def plot_curves(curves: pd.DataFrame, dyes: Mapping[str, str]) -> Figure:
     """A calibration's curves: a panel a quantity, and a line a marker in its dye's colour."""
     panels = curves.groupby(["panel", "covariate"], sort=False)
     columns = -(-len(panels) // 2)
@@ -61,13 +114,20 @@ def plot_curves(curves: pd.DataFrame, dyes: pd.Series) -> Figure:
     grid = figure.subplots(2, columns, squeeze=False).T.ravel()
     for axes, ((title, covariate), panel) in zip(grid, panels, strict=False):
         for marker, line in panel.groupby("marker"):
-            axes.plot(line["x"], line["y"], color=_DYES.get(dyes[marker], _INK), lw=1, alpha=0.7)
-        axes.set(xscale="log", xlabel=covariate)
+            axes.plot(
+                line["x"], line["y"], color=_DYES.get(dyes.get(marker, ""), _INK), lw=1, alpha=0.7
+            )
+        wide = panel["x"].max() > 5 * panel["x"].min()
+        axes.set(xscale="log" if wide else "linear", xlabel=covariate)
         axes.set_title(title, size=10)
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.set_ylim(0, 1 if 0.5 < panel["y"].max() <= 1 else None)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle("A line for each marker, in the colour of its dye", size=10)
+    for axes in grid[len(panels) :]:
+        axes.remove()
+    figure.suptitle(
+        "A line for each marker" + ", in the colour of its dye" * bool(len(dyes)), size=10
+    )
     return figure
 
 

@@ -201,7 +201,7 @@ def test_posterior_is_calibrated_given_true_amplitudes():
     propositions, log_priors = [stratum.Proposition(n) for n in (1, 2, 3)], np.zeros(3)
     posteriors = []
     for sample, peaks in simulation.profiles.groupby("sample"):
-        evidence = model.observe(peaks, toy.frequencies(), {}, curves.loc[sample])
+        evidence = model.observe_run(peaks, toy.frequencies(), {}, curves.loc[sample])
         integrals = weigh_counts(evidence, propositions, log_priors, MixturePrior(), 0.15, 0)
         posteriors.append(np.exp(log_posterior(integrals, log_priors)))
     p, truth = np.array(posteriors), np.eye(3)[simulation.truth.contributors - 1]

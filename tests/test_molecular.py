@@ -71,7 +71,7 @@ def test_mixture_likelihood_equals_enumeration(x64, model, monkeypatch, people, 
     peaks = pd.concat([peaks, peaks[:1].assign(allele="OL", size=199.0, height=3.0)])
     calls, in_blocks = [], molecular.in_blocks
     monkeypatch.setattr(molecular, "in_blocks", lambda *all: calls.append(all) or in_blocks(*all))
-    evidence = model.with_threshold(threshold).observe(peaks, table, {})
+    evidence = model.configured(threshold=threshold).observe(peaks, table, {})
     rng = np.random.default_rng(people)
     shares, degradation = rng.dirichlet(np.ones(people)), rng.normal(0, 0.002, people)
     nuisance = np.array([0.6, -0.8])[: evidence.nuisance_count]

@@ -143,7 +143,7 @@ def test_a_missing_row_is_an_empty_row_and_is_noted(mixtures):
 
 def test_thresholds_go_by_marker_then_dye_and_equal_a_cut_export(mixtures):
     threshold = {"default": 30, "green": 50, "m1": 70}
-    levels = toy.calibration().model.with_threshold(threshold).protocol.thresholds
+    levels = toy.calibration().model.configured(threshold=threshold).protocol.thresholds
     assert (levels["M0"], levels["M3"], levels["M1"]) == (30, 50, 70)
     peaks = mixtures.profiles.query("sample == 'sample3'")
     cut = peaks[peaks.height >= peaks.marker.map(levels)]

@@ -29,7 +29,8 @@ class Displayed:
         heading, table = self._display()
         # These classes stop MathJax from reading a sample's name as mathematics.
         html = table.to_html(max_rows=40, classes="tex2jax_ignore mathjax_ignore")
-        return f'<p class="tex2jax_ignore mathjax_ignore"><b>{escape(heading)}</b></p>{html}'
+        lines = escape(heading).replace("\n", "<br>")
+        return f'<p class="tex2jax_ignore mathjax_ignore"><b>{lines}</b></p>{html}'
 
 
 def with_progress(items: Iterable[Item], total: int, label: str, shown: bool) -> Iterator[Item]:

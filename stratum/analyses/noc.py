@@ -1,25 +1,26 @@
 """How many people are in each sample?"""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from stratum.analyses.calibration import CalibrationSource, read_calibration
+from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed, with_progress
+from stratum.analyses.models import ModelOptions, choose_model
+from stratum.analyses.people import notes_on_people
 from stratum.analyses.posterior import MixturePrior, log_posterior, weigh_counts
 from stratum.engine.precision import double_precision
 from stratum.errors import FitError, InputError, StratumError
-from stratum.genetics.frequencies import Frequencies
-from stratum.genetics.genotypes import Genotype, Proposition
-from stratum.genetics.kit import Threshold
-from stratum.genetics.names import AMELOGENIN
+from stratum.genetics.genotypes import Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes, pick_people
 from stratum.io.output import write_csv
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OK = "ok"
+_LARGE_BYTES = 1e9
 _LOG_ODDS_OF_DNA = np.log(100)
 """A profile is only noise unless some number of people makes it this much more probable."""
 
@@ -75,8 +77,8 @@ def posterior_of(table: pd.DataFrame) -> pd.DataFrame:
 
 def noc(
     profiles: Profiles,
-    calibration: CalibrationSource,
-    frequencies: FrequencySource,
+    calibration: CalibrationSource | None = None,
+    frequencies: FrequencySource | None = None,
     *,
     max_contributors: int = 5,
     prior: Sequence[float] | None = None,
@@ -84,7 +86,7 @@ def noc(
     known: Iterable[str] = (),
     samples: Iterable[str] = (),
     theta: float = 0.01,
-    threshold: Threshold = None,
+    typed: Iterable[str] = (),
     min_frequency: float | None = None,
     concentration: float = MixturePrior.concentration,
     degradation_sd: float = MixturePrior.degradation_sd,
@@ -93,6 +95,7 @@ def noc(
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
+    **options: Unpack[ModelOptions],
 ) -> ContributorCounts:
     """The posterior probability of each number of contributors, for every sample.
 
@@ -108,7 +111,7 @@ def noc(
         known: The names of people who are certainly in every sample.
         samples: Count only the samples with these names.
         theta: The coancestry coefficient.
-        threshold: The analytical threshold, if it is higher than the calibration's.
+        typed: The names of people who are in none of them. Their alleles count towards theta.
         min_frequency: The floor on the frequency of an allele that has a peak; 0.001 unless given.
         concentration: Of the Dirichlet prior on mixture proportions.
         degradation_sd: The prior spread of decay rates between people, per bp.
@@ -118,13 +121,16 @@ def noc(
         seed: With the same seed, a sample gets the same result wherever it stands in the batch.
         workers: Samples to count at once. Unless given, one for each core, up to 8.
         progress: Show a progress bar in a terminal or notebook.
+        **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
-    model = read_calibration(calibration).model.with_threshold(threshold)
-    people = pick_people(references, known)
+    model = choose_model(calibration, **options)
+    known, typed = ([own] if isinstance(own, str) else list(own) for own in (known, typed))
+    named = list(pick_people(references, [*known, *typed]).items())
+    people, absent = dict(named[: len(known)]), dict(named[len(known) :])
     # This refuses a maximum below the known people, which would leave no count to check.
     Proposition(max_contributors, people, theta)
     counts = range(max(1, len(people)), max_contributors + 1)
-    propositions = [Proposition(count, people, theta) for count in counts]
+    propositions = [Proposition(count, people, theta, absent) for count in counts]
     log_priors = _log_priors(prior, counts)
     mixture_prior = MixturePrior(concentration, degradation_sd, least_cells)
     if not precision > 0 or seed < 0 or (workers is not None and workers < 1):
@@ -149,12 +155,18 @@ def noc(
             row |= {f"{name}_{count}": value for count, value in zip(counts, column, strict=True)}
         return row
 
+    one_at_a_time = Lock()
+    applied: dict[str, dict[str, Any]] = {}
+
     def count_one(peaks: pd.DataFrame) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         try:
             with double_precision():
-                evidence = model.observe(peaks, table, people)
-                notes = evidence.notes + _notes_on_known(people, evidence.markers, table)
-                return weigh(evidence), notes
+                evidence = model.observe(peaks, table, dict(named))
+                notes = evidence.notes + notes_on_people(propositions[0], evidence.markers, table)
+                applied[peaks["sample"].iloc[0]] = evidence.settings
+                large = evidence.memory(propositions[-1]) > _LARGE_BYTES
+                with one_at_a_time if large else nullcontext():
+                    return weigh(evidence), notes
         except StratumError as error:
             return {"status": str(error)}, []
 
@@ -180,7 +192,9 @@ def noc(
             "model": model.name,
             "known": list(people),
             "theta": theta,
-            "threshold": threshold,
+            "typed": list(absent),
+            "threshold": options.get("threshold"),
+            "by_sample": {name: applied[name] for name in by_sample if name in applied},
             "min_frequency": table.minimum,
             "prior": dict(zip(counts, np.exp(log_priors).tolist(), strict=True)),
             "concentration": concentration,
@@ -190,21 +204,6 @@ def noc(
             "seed": seed,
         },
     )
-
-
-def _notes_on_known(
-    people: Mapping[str, Genotype], markers: list[str], table: Frequencies
-) -> list[tuple[str, str]]:
-    notes = []
-    for person, genotype in people.items():
-        if not set(genotype) & set(markers) - {AMELOGENIN}:
-            raise InputError(f"{person!r} is typed at none of the markers that can be scored")
-        for marker in markers:
-            if marker not in genotype:
-                notes.append((marker, f"{person} is untyped, and counts as an unknown"))
-            elif marker != AMELOGENIN and not set(genotype[marker]) <= set(table.markers[marker]):
-                notes.append((marker, f"{person} has an allele that the frequency table lacks"))
-    return notes
 
 
 def _log_priors(prior: Sequence[float] | None, counts: range) -> np.ndarray:

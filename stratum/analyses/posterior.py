@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Array
 
 from stratum.engine.integrate import BATCH, ROUGH, Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
+from stratum.engine.precision import jit_for_one_core
 from stratum.errors import FitError, InputError
-from stratum.genetics.genotypes import Proposition
-from stratum.models.base import Evidence, MixtureParameters
+from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
+from stratum.models.base import Evidence, Likelihood, MixtureParameters
 
-_MAX_DRAWS = 8000
+MAX_DRAWS = 8000
 _WORTH_REFINING = np.log(0.003)
 """A posterior that could be above this is estimated to the full precision."""
 
@@ -40,7 +42,7 @@ class MixturePrior:
             proposition.contributors,
             proposition.unknowns,
             self.concentration,
-            traits=self.degradation_sd > 0,
+            traits=self.degradation_sd > 0 and evidence.personal_degradation,
             nuisance=evidence.nuisance_count,
             least_share=self.least_cells / evidence.cells,
         )
@@ -56,13 +58,22 @@ def integrate(
     proposition: Proposition,
     prior: MixturePrior,
     rng: np.random.Generator,
-    fewer: Integral | None = None,
+    guesses: Points | None = None,
 ) -> Integral:
-    """Start the integral of a likelihood, from the posterior with one unknown `fewer` if known."""
+    """Start the integral of a likelihood, looking first among `guesses`."""
     likelihood = evidence.likelihood(proposition)
     space = prior.space(proposition, evidence)
-    guesses = None if fewer is None else space.with_one_more(fewer.resample(256), rng)
-    return Integral(lambda points: likelihood(prior.parameters(space, points)), space, rng, guesses)
+
+    def log_likelihood(points: Points) -> Array:
+        parameters = prior.parameters(space, points)
+        return _evaluate(likelihood, parameters.padded(MAX_CONTRIBUTORS, max(8, space.nuisance)))
+
+    return Integral(log_likelihood, space, rng, guesses)
+
+
+@jit_for_one_core
+def _evaluate(likelihood: Likelihood, parameters: MixtureParameters) -> Array:
+    return likelihood(parameters)
 
 
 def weigh_counts(
@@ -85,8 +96,9 @@ def weigh_counts(
             integral.refine()
 
     for proposition in propositions:
-        fewer = integrals[-1] if integrals else None
-        integrals.append(integrate(evidence, proposition, prior, rng, fewer))
+        space = prior.space(proposition, evidence)
+        guesses = space.with_one_more(integrals[-1].resample(256), rng) if integrals else None
+        integrals.append(integrate(evidence, proposition, prior, rng, guesses))
         if not np.isfinite(integrals[-1].log_value):
             raise FitError(f"the likelihood of {proposition.contributors} people is not finite")
         # A cheap count, roughly settled, gives the costlier next one a good start.
@@ -112,6 +124,6 @@ def _unfinished(
         patience = BATCH * integral.space.contributors * (1 if log_share < -20 else 12)
         if error > ROUGH and draws < patience:
             return integral
-        if error > precision and matters and draws < _MAX_DRAWS:
+        if error > precision and matters and draws < MAX_DRAWS:
             return integral
     return None

@@ -1,5 +1,6 @@
 """How good were the counts, on samples whose true number of contributors is known?"""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,13 @@ from stratum.analyses.noc import ContributorCounts, posterior_of
 from stratum.errors import InputError
 from stratum.genetics.genotypes import match_names
 from stratum.genetics.kit import learn_kit, located, tallest_calls
-from stratum.genetics.names import AMELOGENIN, is_y_marker, shifted
+from stratum.genetics.names import AMELOGENIN, identity, is_y_marker
+from stratum.genetics.sequences import blocks_of
+from stratum.genetics.stutter import BACK, FORWARD, STUTTER_TYPES, product_of
 from stratum.io.counts import read_counts, read_truth
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
+from stratum.models.depth.readings import merged_calls
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 
 if TYPE_CHECKING:
@@ -124,22 +128,37 @@ def score(
     return Score(samples)
 
 
-def maximum_allele_count(profiles: Profiles, threshold: float = 50.0) -> pd.Series:
+def maximum_allele_count(
+    profiles: Profiles, threshold: float = 50.0, back_ratio: float = 0.15
+) -> pd.Series:
     """The classic count: half the alleles at a sample's fullest autosomal marker, rounded up.
 
-    A peak is an allele if it reaches `threshold`, 15% of the peak a repeat above it, and 5% of the
-    peak a repeat below.
+    A peak is an allele if it reaches `threshold`, `back_ratio` of the peak a repeat above it, and
+    5% of the peak a repeat below. A sequence must reach 5% of any other parent too.
     """
     peaks = read_profiles(profiles)
-    calls = tallest_calls(peaks)
-    calls = calls[(calls["marker"] != AMELOGENIN) & ~calls["marker"].map(is_y_marker).astype(bool)]
-    heights = calls.set_index(["sample", "marker", "allele"])["height"]
-    alleles = heights >= threshold
-    for repeats, ratio in [(1, 0.15), (-1, 0.05)]:
-        parents = [(sample, marker, shifted(a, repeats)) for sample, marker, a in heights.index]
-        alleles &= heights >= ratio * heights.reindex(parents, fill_value=0).to_numpy()
-    most = alleles.groupby(["sample", "marker"]).sum().groupby("sample").max()
-    return ((most + 1) // 2).reindex(peaks["sample"].unique(), fill_value=0).rename("noc")
+    most = dict.fromkeys(peaks["sample"].unique(), 0)
+    for marker, calls in merged_calls(peaks).items():
+        if marker == AMELOGENIN or is_y_marker(marker):
+            continue
+        limits: dict[tuple[str, str], float] = {}
+        for parent, heights in calls.items():
+            for kind in STUTTER_TYPES if blocks_of(parent) else (BACK, FORWARD):
+                product, ratio = (
+                    product_of(marker, parent, kind),
+                    back_ratio if kind == BACK else 0.05,
+                )
+                for sample, height in heights.items() if product else ():
+                    key = sample, identity(product.allele)  # type: ignore[union-attr]
+                    limits[key] = max(limits.get(key, threshold), ratio * height)
+        alleles = Counter(
+            sample
+            for allele, heights in calls.items()
+            for sample, height in heights.items()
+            if height >= limits.get((sample, identity(allele)), threshold)
+        )
+        most |= {sample: max(most[sample], count) for sample, count in alleles.items()}
+    return ((pd.Series(most, name="noc") + 1) // 2).rename_axis("sample")
 
 
 def _band(edges: pd.Interval) -> str:

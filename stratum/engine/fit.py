@@ -14,6 +14,8 @@ class Fit(NamedTuple):
     value: Float[Array, ""]
     converged: Bool[Array, ""]
     evaluations: Int[Array, ""]
+    slope: Float[Array, " parameters"]
+    terms: Float[Array, " *terms"]
 
 
 class _Search(NamedTuple):
@@ -33,14 +35,15 @@ def maximise(
     objective: Callable[[Array], Array],
     start: Float[Array, " parameters"],
     *,
-    tolerance: float = 1e-6,
-    max_evaluations: int = 2000,
+    tolerance: float | Array = 1e-6,
+    max_evaluations: int | Array = 2000,
+    terms: tuple[int, ...] = (),
     memory: int = 10,
 ) -> Fit:
     """Climb from `start` until no slope exceeds `tolerance`. Call it under `jax.jit`.
 
     Scale the parameters so that a step of 1 matters about equally in each. Whoever uses the result
-    must check `converged`.
+    must check `converged`. The objective can be an array with the shape `terms`, to be summed.
 
     Steps are bisected until the weak Wolfe conditions hold, with one evaluation in each pass of one
     loop. With optax's own line searches the objective would be compiled three times, and under
@@ -50,10 +53,14 @@ def maximise(
 
     lbfgs = optax.scale_by_lbfgs(memory)
 
+    def total(point: Array) -> tuple[Array, Array]:
+        parts = objective(point)
+        return parts.sum(), parts
+
     def evaluate(search: _Search) -> _Search:
         best, direction, rise, step, too_short, too_long, state = search
         point = best.point + step * direction
-        value, slope = jax.value_and_grad(objective)(point)
+        (value, parts), slope = jax.value_and_grad(total, has_aux=True)(point)
         # Close to the top, values differ by rounding alone and only the slopes can be trusted.
         needed = best.value + 1e-4 * step * rise - 1e-13 * abs(best.value)
         higher = jnp.isfinite(value) & jnp.isfinite(slope).all() & (value >= needed)
@@ -62,13 +69,14 @@ def maximise(
         count = best.evaluations + 1
 
         onward, state_onward = lbfgs.update(-slope, state, point)
-        moved = _begin(Fit(point, value, converged, count), -onward, -onward @ slope, state_onward)
+        here = Fit(point, value, converged, count, slope, parts)
+        moved = _begin(here, -onward, -onward @ slope, state_onward)
         too_short = jnp.where(higher, step, too_short)
         too_long = jnp.where(higher, too_long, step)
         step = jnp.where(jnp.isinf(too_long), 3 * step, too_short + (too_long - too_short) / 3)
-        retry = _Search(
-            best._replace(evaluations=count), direction, rise, step, too_short, too_long, state
-        )
+        # If even the start is not finite, its terms tell why.
+        kept = best._replace(evaluations=count, terms=jnp.where(count == 1, parts, best.terms))
+        retry = _Search(kept, direction, rise, step, too_short, too_long, state)
         return jax.tree.map(partial(jnp.where, converged | (higher & levelled)), moved, retry)
 
     def unfinished(search: _Search) -> Array:
@@ -76,7 +84,8 @@ def maximise(
         return ~search.fit.converged & ~stuck & (search.fit.evaluations < max_evaluations)
 
     # The first pass takes a step of nothing, to evaluate the start.
-    nowhere = Fit(start, jnp.array(-jnp.inf), jnp.array(False), jnp.array(0))
+    lowest = jnp.array(-jnp.inf)
+    nowhere = Fit(start, lowest, jnp.array(False), jnp.array(0), 0 * start, jnp.zeros(terms))
     first = _begin(nowhere, jnp.zeros_like(start), jnp.zeros(()), lbfgs.init(start))
     return jax.lax.while_loop(unfinished, evaluate, first).fit
 

@@ -17,24 +17,23 @@ from jaxtyping import Array, Float
 from stratum.engine.plan import Plan
 from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import (
-    LINEAR,
-    LOG,
+    LOG_TRUSTED,
     Message,
-    Space,
     Step,
     Tables,
+    advance_linear,
+    advance_log,
     at_end_state,
     finite_or_zero,
-    retreat,
     rows_of,
+    safe_log,
 )
+from stratum.engine.sweep import Circuit, sums_and_posterior
 from stratum.engine.terms import END_STATE, PLOIDY, table_copies
 
 LogTables = tuple[Partial, ...]
 """For each shape of factor, a function from a row to its log table, as [entries, draws]."""
 ByMarker = Float[Array, "markers draws"]
-
-_LOG_TRUSTED = -575.0
 
 
 def stored_tables(log_tables: Float[Array, "rows entries #draws"]) -> Partial:
@@ -82,18 +81,18 @@ def _sum(plan: Plan, log_tables: LogTables) -> ByMarker:
             first, stop, shape, row = rows_of(plan.steps, index)
             branches = [partial(table_of, own) for own in range(len(log_tables))]
             table, largest = lax.switch(shape, branches, row, in_logs)
-            step = Step(plan.terms, first, stop, table, 0)
+            step = Step(plan.terms, first, stop, table)
             after = lax.cond(
-                in_logs, partial(LOG.advance, step), partial(LINEAR.advance, step), carry[0]
+                in_logs, partial(advance_log, step), partial(advance_linear, step), carry[0]
             )
             return after, carry[1] + largest
 
         first, stop = plan.marker_steps[marker]
-        zero, one = jnp.where(in_logs, jnp.array(LOG[:2]), jnp.array(LINEAR[:2]))
+        zero, one = jnp.where(in_logs, jnp.array([-jnp.inf, 0.0]), jnp.array([0.0, 1.0]))
         start = at_end_state(plan.states, jnp.full(draws, one), zero)
         end, scale = lax.fori_loop(first, stop, advance, (start, jnp.zeros(draws)))
-        scaled = jnp.where(in_logs, end[END_STATE], LINEAR.to_log(end[END_STATE]))
-        again = ~in_logs & (scaled < _LOG_TRUSTED).any()
+        scaled = jnp.where(in_logs, end[END_STATE], safe_log(end[END_STATE]))
+        again = ~in_logs & (scaled < LOG_TRUSTED).any()
         return marker + ~again, again, sums.at[marker].set(scaled + scale)
 
     start = jnp.int32(0), jnp.bool(False), jnp.zeros((len(plan.marker_steps), draws))
@@ -125,7 +124,11 @@ def _sum_jvp(
         flat.append(jnp.broadcast_to(table, (*table.shape[:2], draws)).reshape(-1, draws))
     starts = np.cumsum([0, *map(len, flat)])
     layout = jnp.array([starts[:-1], [table.shape[1] for table in tables]], dtype=jnp.int32).T
-    scaled, posterior = _sums_and_posterior(plan, jnp.concatenate(flat), layout)
+    circuit = _as_circuit(plan, layout)
+    by_draw = lax.map(
+        lambda logs: sums_and_posterior(circuit, logs, jnp.exp(logs)), jnp.concatenate(flat).T
+    )
+    scaled, posterior = (values.T for values in by_draw)
 
     slopes = jnp.zeros_like(sums)
     for own, change, part in zip(
@@ -136,46 +139,21 @@ def _sum_jvp(
     return sums + scaled, slopes
 
 
-def _sums_and_posterior(plan: Plan, logs: Tables, layout: Array) -> tuple[ByMarker, Tables]:
-    """The scaled sums and each entry's probability. `layout` is each shape's start and entries."""
-    draws = logs.shape[1]
-
-    def both_passes(
-        space: Space, tables: Tables, marker: Array, carry: tuple[ByMarker, Tables, Array]
-    ) -> tuple[ByMarker, Tables, Array]:
-        sums, posterior, messages = carry
-        first, stop = plan.marker_steps[marker]
-
-        def step(index: Array) -> Step:
-            first_chunk, stop_chunk, shape, row = rows_of(plan.steps, first + index)
-            start, entries = rows_of(layout, shape)
-            return Step(plan.terms, first_chunk, stop_chunk, tables, start + row * entries)
-
-        def forward(index: Array, messages: Array) -> Array:
-            return messages.at[index + 1].set(space.advance(step(index), messages[index]))
-
-        def backward(done: Array, carry: tuple[Message, Tables]) -> tuple[Message, Tables]:
-            index = stop - first - 1 - done
-            return retreat(space, step(index), messages[index], messages[index + 1], *carry)
-
-        start = at_end_state(plan.states, jnp.full(draws, space.one), space.zero)
-        messages = lax.fori_loop(0, stop - first, forward, messages.at[0].set(start))
-        found = space.to_log(messages[stop - first, END_STATE])
-        # Each draw takes its posterior from the one pass that can be trusted with it.
-        wanted = found >= _LOG_TRUSTED if space is LINEAR else sums[marker] < _LOG_TRUSTED
-        end = at_end_state(plan.states, 1.0 * wanted, 0.0)
-        posterior = lax.fori_loop(0, stop - first, backward, (end, posterior))[1]
-        return sums.at[marker].set(found), posterior, messages
-
-    carry = (
-        jnp.zeros((len(plan.marker_steps), draws)),
-        jnp.zeros_like(logs),
-        jnp.zeros((plan.longest + 1, plan.states, draws)),
+def _as_circuit(plan: Plan, layout: Array) -> Circuit:
+    """The plan with a place for every message. `layout` is each shape's start and entries."""
+    first, stop, shape, row = plan.steps.T
+    starts, entries = layout[shape].T
+    steps, markers = jnp.arange(len(row), dtype=jnp.int32), jnp.arange(len(plan.marker_steps))
+    begins, ends = plan.marker_steps.T
+    real = markers < plan.marker_count
+    # The message that starts every marker comes first.
+    opening = ((steps[:, None] == begins[None]) & real[None]).any(axis=1)
+    before, after = jnp.where(opening, 0, steps) * plan.states, (steps + 1) * plan.states
+    return Circuit(
+        terms=plan.terms,
+        steps=jnp.stack([first, stop, before, starts + row * entries, after], axis=1),
+        step_count=ends.max(),
+        ends=(ends * plan.states + END_STATE)[:, None],
+        weights=jnp.ones((len(markers), 1)),
+        states=(len(steps) + 1) * plan.states,
     )
-    carry = lax.fori_loop(0, plan.marker_count, partial(both_passes, LINEAR, jnp.exp(logs)), carry)
-    doubtful = (carry[0] < _LOG_TRUSTED).any(axis=1)
-    order = jnp.argsort(~doubtful)
-    carry = lax.fori_loop(
-        0, doubtful.sum(), lambda i, c: both_passes(LOG, logs, order[i], c), carry
-    )
-    return carry[:2]

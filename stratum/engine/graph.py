@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import comb, factorial, log
+from operator import itemgetter, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Factor(NamedTuple):
     """Alleles whose copies in each unknown matter."""
     flags: tuple[int, ...] = ()
     """Alleles of which it only matters whether any unknown carries them. These cost far less."""
+    carried: bool = False
+    """Leave out the genotypes in which no unknown carries any of `alleles`."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,7 +63,7 @@ class MarkerGraph:
         return np.concatenate([np.zeros((len(weights), 1)), rising], axis=1), orderings - total
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def step_kinds(factors: tuple[Factor, ...]) -> list[StepKind]:
     """What the state must hold around each factor when they are multiplied in this order."""
     counted: dict[int, list[int]] = {}
@@ -107,37 +110,49 @@ def step_kinds(factors: tuple[Factor, ...]) -> list[StepKind]:
                 none_closed=step <= first_closing,
                 all_opened=step >= last_opening,
                 last=step == len(factors) - 1,
+                carried=factor.carried,
             )
         )
     return kinds
 
 
-def cheapest_order(factors: Sequence[Factor], unknowns: int, beam: int = 64) -> list[int]:
-    """Order the factors of a stutter graph so that few alleles are live at once, by beam search.
+def cheapest_order(factors: Sequence[Factor], unknowns: int) -> list[int]:
+    """Order the factors of a stutter graph so that the sum has few terms, by beam search.
 
-    >>> cheapest_order([Factor((0, 1)), Factor((2, 3)), Factor((1, 2))], unknowns=3)
-    [0, 2, 1]
+    >>> cheapest_order([Factor((0, 1)), Factor((2, 3)), Factor((3, 4)), Factor((1, 2))], 3)
+    [0, 3, 1, 2]
     """
-    scopes = [sum(1 << allele for allele in factor.alleles) for factor in factors]
-    # Each candidate maps the factors that are done to its cost, their order and the live alleles.
-    candidates: dict[frozenset[int], tuple[int, list[int], int]] = {frozenset(): (0, [], 0)}
-    for _ in factors:
-        extended: dict[frozenset[int], tuple[int, list[int], int]] = {}
-        for done, (cost, order, live) in candidates.items():
-            pending = [index for index in range(len(factors)) if index not in done]
+    scopes = tuple(sum(1 << allele for allele in factor.alleles) for factor in factors)
+    return list(_searched_order(scopes, unknowns))
+
+
+@lru_cache(maxsize=4096)
+def _searched_order(scopes: tuple[int, ...], unknowns: int) -> tuple[int, ...]:
+    """Sets of alleles, and of factors, are held as bits."""
+    everything = reduce(or_, scopes)
+    terms = [comb(places + 1, 2) ** unknowns for places in range(everything.bit_length() + 4)]
+    # A wider search pays only where the sum is costly.
+    beam = min(2 ** max(0, 2 * unknowns - 3), 128)
+    # The factors done -> a rank, terms beyond their own windows', order, live and opened alleles.
+    candidates: dict[int, tuple[int, int, tuple[int, ...], int, int]] = {0: (0, 0, (), 0, 0)}
+    for _ in scopes:
+        extended: dict[int, tuple[int, int, tuple[int, ...], int, int]] = {}
+        for done, (_, excess, order, live, opened) in candidates.items():
+            pending = [index for index in range(len(scopes)) if not done >> index & 1]
             needed_once = needed_twice = 0
             for index in pending:
                 needed_twice |= needed_once & scopes[index]
                 needed_once |= scopes[index]
             for index in pending:
-                window = live | scopes[index]
-                candidate = (
-                    cost + comb(window.bit_count() + 3, 2) ** unknowns,
-                    [*order, index],
-                    window & (needed_twice | ~scopes[index]),
-                )
-                key = done | {index}
-                extended[key] = min(extended.get(key, candidate), candidate)
-        ranked = sorted(extended.items(), key=lambda item: (item[1][2].bit_count(), item[1]))
-        candidates = dict(ranked[:beam])
-    return min(candidates.values())[1]
+                scope = scopes[index]
+                window, now_opened = live | scope, opened | scope
+                # A copy is in the window, on an allele that is closed, or on one still to come.
+                places = window.bit_count() + (opened != live) + (now_opened != everything)
+                cost = excess + terms[places] - terms[scope.bit_count() + 2]
+                held = window & (needed_twice | ~scope)
+                rank = cost + terms[held.bit_count() + 3]
+                candidate, key = (rank, cost, (*order, index), held, now_opened), done | 1 << index
+                if key not in extended or candidate < extended[key]:
+                    extended[key] = candidate
+        candidates = dict(sorted(extended.items(), key=itemgetter(1))[:beam])
+    return min(candidates.values())[2]

@@ -9,7 +9,15 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from stratum.engine.graph import MarkerGraph, step_kinds
-from stratum.engine.terms import PLOIDY, StepKind, Terms, state_count, step_terms, term_count
+from stratum.engine.terms import (
+    PLOIDY,
+    Chunking,
+    StepKind,
+    Terms,
+    state_count,
+    step_terms,
+    term_count,
+)
 from stratum.errors import InputError
 
 MAX_TERMS = 200_000_000
@@ -45,8 +53,6 @@ class Plan:
     shapes: tuple[Shape, ...] = field(metadata={"static": True})
     unknowns: int = field(metadata={"static": True})
     states: int = field(metadata={"static": True})
-    longest: int = field(metadata={"static": True})
-    """At least as many as the steps of any marker."""
 
     def padded(self, shape: Shape, values: np.ndarray) -> np.ndarray:
         """Values for the factors of one shape, with the last repeated to fill the rows."""
@@ -61,7 +67,7 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
     """
     unknowns, shapes = len(markers[0].copies), tuple(capacity)
     terms, spans, states = _gather_terms(markers, most_flags=max(flags for _, flags in shapes))
-    most_markers = _doubled(32, len(markers))
+    most_markers = doubled(32, len(markers))
 
     rows: dict[Shape, list[tuple[int, np.ndarray, list[bool]]]] = {shape: [] for shape in shapes}
     steps: list[tuple[int, ...]] = []
@@ -79,7 +85,7 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
 
     factors = []
     for (alleles_each, _), own, room in zip(shapes, rows.values(), capacity.values(), strict=True):
-        room = _doubled(room, len(own))
+        room = doubled(room, len(own))
         owners = np.full(room, most_markers, dtype=np.int32)
         rising = np.zeros((room, alleles_each, PLOIDY * unknowns + 1))
         opens = np.zeros((room, alleles_each))
@@ -90,18 +96,14 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
     arrays = jax.device_put(
         (
             terms,
-            _padded(np.array(steps, dtype=np.int32), sum(len(own[0]) for own in factors)),
-            _padded(np.array(marker_steps, dtype=np.int32), most_markers),
+            padded_to(np.array(steps, dtype=np.int32), sum(len(own[0]) for own in factors)),
+            padded_to(np.array(marker_steps, dtype=np.int32), most_markers),
             np.int32(len(markers)),
-            _padded(np.array(constants), most_markers),
+            padded_to(np.array(constants), most_markers),
             tuple(map(FactorRows._make, factors)),
         )
     )
-    # A marker seldom has over four times the mean number of steps that there is room for.
-    longest = _doubled(
-        -(-4 * sum(capacity.values()) // most_markers), max(len(m.factors) for m in markers)
-    )
-    return Plan(*arrays, shapes=shapes, unknowns=unknowns, states=states, longest=longest)  # type: ignore[misc]
+    return Plan(*arrays, shapes=shapes, unknowns=unknowns, states=states)  # type: ignore[misc]
 
 
 _Step = tuple[StepKind, tuple[int, ...]]
@@ -113,19 +115,20 @@ def _gather_terms(
     """The terms of every kind of step end to end, each kind's chunks, and the longest message."""
     keys = list(dict.fromkeys((kind, m.copies) for m in markers for kind in step_kinds(m.factors)))
     _refuse_if_too_large(keys)
-    parts = [step_terms(*key) for key in keys]
+    chunking = Chunking(4, {0: 8, 1: 8, 2: 16, 3: 48, 4: 96}.get(len(markers[0].copies), 128))
+    parts = [step_terms(*key, chunking) for key in keys]
     ends = np.cumsum([len(part.targets) for part in parts]).tolist()
 
     # These floors cover any chain of single-allele factors, whatever kinds of step it takes.
     diploid = (PLOIDY,) * len(markers[0].copies)
     plain = StepKind((0,), (), (), (), (), (), False, False, False)
-    floor = len(step_terms(plain, diploid).targets) * (16 if most_flags else 2) + 256
+    floor = len(step_terms(plain, diploid, chunking).targets) * (16 if most_flags else 2) + 256
     states = max(
         state_count(0, min(most_flags, 2), diploid),
         *(state_count(len(k.held_after), len(k.flagged_after), own) for k, own in keys),
     )
-    chunks = _doubled(floor, ends[-1])
-    terms = Terms(*(_padded(np.concatenate(p), chunks) for p in zip(*parts, strict=True)))
+    chunks = doubled(floor, ends[-1])
+    terms = Terms(*(padded_to(np.concatenate(p), chunks) for p in zip(*parts, strict=True)))
     return terms, dict(zip(keys, zip([0, *ends], ends, strict=False), strict=True)), states
 
 
@@ -140,11 +143,11 @@ def _refuse_if_too_large(keys: list[_Step]) -> None:
         )
 
 
-def _doubled(room: int, needed: int) -> int:
-    return room if room >= needed else _doubled(2 * room, needed)
+def doubled(room: int, needed: int) -> int:
+    return room if room >= needed else doubled(2 * room, needed)
 
 
-def _padded(values: np.ndarray, length: int) -> np.ndarray:
+def padded_to(values: np.ndarray, length: int) -> np.ndarray:
     padded = np.zeros((length, *values.shape[1:]), dtype=values.dtype)
     padded[: len(values)] = values
     return padded

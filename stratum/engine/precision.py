@@ -1,7 +1,9 @@
-"""Double precision and the compile cache, without touching JAX's settings on import."""
+"""Double precision, compiling and the compile cache, without touching JAX's settings on import."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import jax
 from platformdirs import user_cache_path
@@ -19,6 +21,15 @@ def require_double_precision() -> None:
             "stratum's likelihoods need double precision: call them, and any jax.grad of them, "
             "inside `with jax.enable_x64():`"
         )
+
+
+def jit_for_one_core(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost program that is made of many small steps.
+
+    XLA would split each step between cores, and handing it over takes longer than the step.
+    """
+    passes = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    return jax.jit(function, compiler_options=passes, **options)
 
 
 def enable_compile_cache(directory: str | Path | None = None) -> None:

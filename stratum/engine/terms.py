@@ -6,7 +6,6 @@ of all of them are the Kronecker product of the few terms of each.
 """
 
 from functools import cache, lru_cache
-from itertools import product
 from math import comb, prod
 from typing import NamedTuple
 
@@ -21,9 +20,6 @@ EMPTY_STATE = 0
 """Holds probability zero at all times. Padding terms read from it."""
 END_STATE = 1
 """The only state before a marker's first step, and after its last."""
-
-ROW_LENGTH = 4
-"""Terms with one target are added in rows of this length, so that few are scattered."""
 
 
 class StepKind(NamedTuple):
@@ -42,10 +38,20 @@ class StepKind(NamedTuple):
     all_opened: bool
     """No allele is still to come, so every copy must have been placed."""
     last: bool
+    carried: bool = False
+    """Only terms in which some unknown carries one of `alleles` count."""
 
     @property
     def window(self) -> list[int]:
         return sorted({*self.held_before, *self.alleles})
+
+
+class Chunking(NamedTuple):
+    """Long chunks spread the cost of the loop, and short ones waste little on small steps."""
+
+    row_length: int
+    """Terms with one target are added in rows of this length, so that few are scattered."""
+    rows: int
 
 
 class Terms(NamedTuple):
@@ -72,8 +78,19 @@ def table_copies(unknowns: int, alleles: int) -> Int[np.ndarray, "entries unknow
     >>> table_copies(unknowns=1, alleles=2)[:, 0].tolist()
     [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [2, 0]]
     """
-    ways = list(product(_patterns(alleles, PLOIDY), repeat=unknowns))
-    return np.array(ways, dtype=int).reshape(len(ways), unknowns, alleles)
+    ways = np.array(list(_patterns(alleles, PLOIDY)), dtype=int)
+    return ways[table_ways(unknowns, alleles).T]
+
+
+@lru_cache(maxsize=64)
+def table_ways(unknowns: int, alleles: int) -> Int[np.ndarray, "unknowns entries"]:
+    """Which entry of a table for one unknown each person has, in each entry of the whole table."""
+    ways = np.indices([entry_count(1, alleles)] * unknowns, dtype=np.int32)
+    return ways.reshape(unknowns, entry_count(unknowns, alleles))
+
+
+def entry_count(unknowns: int, alleles: int) -> int:
+    return comb(alleles + PLOIDY, PLOIDY) ** unknowns
 
 
 def state_count(held: int, flagged: int, copies: tuple[int, ...]) -> int:
@@ -84,16 +101,12 @@ def state_count(held: int, flagged: int, copies: tuple[int, ...]) -> int:
 def term_count(kind: StepKind, copies: tuple[int, ...]) -> int:
     """An upper bound on the terms of a step, found without listing them."""
     unheld = {*kind.flagged_before, *kind.flags} - {*kind.window, NEVER_CARRIED}
-    return state_count(len(kind.window), len(unheld), copies) - 1
-
-
-def chunk_rows(unknowns: int) -> int:
-    """Long chunks spread the cost of the loop, and short ones waste little on small steps."""
-    return {0: 8, 1: 8, 2: 16, 3: 48, 4: 96}.get(unknowns, 128)
+    places = len(kind.window) - kind.none_closed - kind.all_opened
+    return state_count(places, len(unheld), copies) - 1
 
 
 @lru_cache(maxsize=1024)
-def step_terms(kind: StepKind, copies: tuple[int, ...]) -> Terms:
+def step_terms(kind: StepKind, copies: tuple[int, ...], chunking: Chunking) -> Terms:
     """List the terms of a step for unknowns who each draw this many copies."""
     indices = np.zeros((1, 3), dtype=np.int32)
     carried = np.zeros(1, dtype=np.int32)
@@ -115,10 +128,13 @@ def step_terms(kind: StepKind, copies: tuple[int, ...]) -> Terms:
 
     if kind.last:
         indices[:, 2] = 0
+    if kind.carried:
+        indices = indices[carried & sum(1 << allele for allele in kind.alleles) > 0]
     sources, entries, targets = indices.T
-    return _in_rows(sources + END_STATE, entries, targets + END_STATE, chunk_rows(len(copies)))
+    return _in_rows(sources + END_STATE, entries, targets + END_STATE, *chunking)
 
 
+@lru_cache(maxsize=4096)
 def _terms_of_one(kind: StepKind, copies: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One unknown's (source, entry, target), the alleles carried in each, and the three ranges."""
     before = _patterns(len(kind.held_before) + 1, copies)
@@ -143,18 +159,25 @@ def _terms_of_one(kind: StepKind, copies: int) -> tuple[np.ndarray, np.ndarray, 
     return np.array(indices, np.int32), np.array(carried, np.int32), np.array(sizes, np.int32)
 
 
-def _in_rows(sources: np.ndarray, entries: np.ndarray, targets: np.ndarray, rows: int) -> Terms:
+def _in_rows(
+    sources: np.ndarray, entries: np.ndarray, targets: np.ndarray, length: int, rows: int
+) -> Terms:
+    if length == 1:
+        padded = np.full((3, -(-len(targets) // rows) * rows), EMPTY_STATE, dtype=np.int32)
+        padded[:, : len(targets)] = sources, entries, targets
+        sources, entries, targets = padded.reshape(3, -1, 1, rows)
+        return Terms(sources, entries, targets[:, 0])
     order = np.argsort(targets, kind="stable")
     distinct, first, counts = np.unique(targets[order], return_index=True, return_counts=True)
-    row_counts = -(-counts // ROW_LENGTH)
-    first_slot = (np.cumsum(row_counts) - row_counts) * ROW_LENGTH
+    row_counts = -(-counts // length)
+    first_slot = (np.cumsum(row_counts) - row_counts) * length
     slots = np.arange(len(order)) + np.repeat(first_slot - first, counts)
     chunks = -(-row_counts.sum() // rows)
 
     def laid_out(values: np.ndarray) -> np.ndarray:
-        padded = np.full(chunks * rows * ROW_LENGTH, EMPTY_STATE, dtype=np.int32)
+        padded = np.full(chunks * rows * length, EMPTY_STATE, dtype=np.int32)
         padded[slots] = values[order]
-        return padded.reshape(chunks, rows, ROW_LENGTH).swapaxes(1, 2).copy()
+        return padded.reshape(chunks, rows, length).swapaxes(1, 2).copy()
 
     row_targets = np.full(chunks * rows, EMPTY_STATE, dtype=np.int32)
     row_targets[: row_counts.sum()] = np.repeat(distinct, row_counts)

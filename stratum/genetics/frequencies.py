@@ -7,7 +7,7 @@ import numpy as np
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.names import AMELOGENIN, to_repeats
+from stratum.genetics.names import AMELOGENIN, allele_order, identity
 
 DEFAULT_MIN_FREQUENCY = 0.001
 
@@ -23,15 +23,23 @@ class Frequencies:
         if not 0 < self.minimum <= 0.1:
             raise InputError(f"the minimum frequency must be in (0, 0.1], not {self.minimum}")
 
+    def by_identity(self, marker: str) -> dict[str, float]:
+        table: dict[str, float] = {}
+        for allele, frequency in self.markers[marker].items():
+            table[identity(allele)] = table.get(identity(allele), 0.0) + frequency
+        return table
+
     def covering(self, marker: str, seen: Iterable[str]) -> dict[str, float]:
         """A marker's frequencies, with alleles that were seen raised to the floor, renormalised.
+
+        They are keyed by `identity`, under which the table's spellings of one sequence add up.
 
         >>> table = Frequencies({"TH01": {"6": 0.5, "7": 0.5}}, minimum=0.1)
         >>> table.covering("TH01", ["9.3"])["9.3"]
         0.0909...
         """
-        table = dict(self.markers[marker])
-        table.update({allele: max(table.get(allele, 0.0), self.minimum) for allele in seen})
+        table = self.by_identity(marker)
+        table.update({key: max(table.get(key, 0.0), self.minimum) for key in map(identity, seen)})
         total = sum(table.values())
         return {allele: frequency / total for allele, frequency in table.items()}
 
@@ -50,5 +58,5 @@ class Frequencies:
             else:
                 continue
             for person, pair in zip(people, pairs, strict=True):
-                person[marker] = tuple(sorted(pair, key=to_repeats))
+                person[marker] = tuple(sorted(pair, key=allele_order))
         return list(people)

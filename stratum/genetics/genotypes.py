@@ -18,6 +18,8 @@ class Proposition:
     contributors: int
     known: Mapping[str, Genotype] = field(default_factory=dict)
     theta: float = 0.01
+    typed: Mapping[str, Genotype] = field(default_factory=dict)
+    """People who are not in the sample, but whose alleles theta makes likelier in the unknowns."""
 
     def __post_init__(self) -> None:
         if not max(1, len(self.known)) <= self.contributors <= MAX_CONTRIBUTORS:
@@ -27,17 +29,29 @@ class Proposition:
             )
         if not 0 <= self.theta < 1:
             raise InputError(f"theta must be at least 0 and below 1, not {self.theta}")
-        for person, genotype in self.known.items():
+        for person in sorted(set(self.known) & set(self.typed))[:1]:
+            raise InputError(f"{person!r} cannot be both a contributor and a non-contributor")
+        for person, genotype in self.people.items():
             for marker, alleles in genotype.items():
                 if len(alleles) > 2:
                     raise InputError(
-                        f"{person!r} has {len(alleles)} alleles at {marker}, and a contributor can "
-                        "have two; leave that marker empty to treat them as untyped there"
+                        f"{person!r} has {len(alleles)} alleles at {marker}, and the models allow "
+                        "two; leave that marker empty to treat them as untyped there"
                     )
 
     @property
     def unknowns(self) -> int:
         return self.contributors - len(self.known)
+
+    @property
+    def people(self) -> dict[str, Genotype]:
+        """Everyone who is typed, in the sample or not."""
+        return {**self.known, **self.typed}
+
+    def __str__(self) -> str:
+        unknown = [f"{self.unknowns} unknown"] if self.unknowns else []
+        absent = f" (typed, and not in it: {', '.join(self.typed)})" if self.typed else ""
+        return " + ".join([*self.known, *unknown]) + absent
 
 
 def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:

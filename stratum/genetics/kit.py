@@ -12,6 +12,9 @@ from stratum.genetics.names import AMELOGENIN, OFF_LADDER, dye_name, marker_name
 Threshold = float | Mapping[str, float] | None
 """One analytical threshold in RFU, or several by marker or dye, with `default` for the rest."""
 
+UNCUT_BELOW = 6
+"""A dye with a peak lower than this was exported without a threshold."""
+
 
 class Marker(NamedTuple):
     """Where a marker's alleles run. Nothing here tells which alleles anyone has."""
@@ -30,6 +33,10 @@ class Marker(NamedTuple):
 
 
 Kit = Mapping[str, Marker]
+
+
+def dyes_of(kit: Kit) -> dict[str, str]:
+    return {name: marker.dye for name, marker in kit.items()}
 
 
 def called(peaks: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +99,7 @@ def located(peaks: pd.DataFrame, kit: Kit) -> pd.DataFrame:
 
 
 def thresholds_by_marker(
-    threshold: Threshold, kit: Kit, otherwise: Mapping[str, float]
+    threshold: Threshold, dyes: Mapping[str, str], otherwise: Mapping[str, float]
 ) -> dict[str, float]:
     """Each marker's threshold: its own, else its dye's, else the default, else `otherwise`."""
     if threshold is None:
@@ -102,10 +109,10 @@ def thresholds_by_marker(
     for key, value in given.items():
         if not 0 <= value < float("inf"):
             raise InputError(f"a threshold is a height in RFU, not {value}")
-        in_dye = [name for name, marker in kit.items() if marker.dye == dye_name(key)]
+        in_dye = [marker for marker, dye in dyes.items() if dye == dye_name(key)]
         if key.casefold() == "default":
-            levels[0].update(dict.fromkeys(kit, value))
-        elif marker_name(key) in kit:
+            levels[0].update(dict.fromkeys(dyes, value))
+        elif marker_name(key) in dyes:
             levels[2][marker_name(key)] = value
         elif in_dye:
             levels[1].update(dict.fromkeys(in_dye, value))
@@ -113,4 +120,19 @@ def thresholds_by_marker(
             raise InputError(f"the threshold for {key!r} is for no marker or dye of this kit")
     chosen = {**otherwise, **levels[0], **levels[1], **levels[2]}
     # Heights are whole numbers, and none is below 1.
-    return {marker: float(max(1, np.ceil(chosen[marker]))) for marker in kit}
+    return {marker: float(max(1, np.ceil(chosen[marker]))) for marker in dyes}
+
+
+def likely_threshold(lowest_peak: float) -> float:
+    """Labs cut at round numbers, and the lowest peak of an export may be a little above the cut."""
+    if lowest_peak < UNCUT_BELOW:
+        return 1
+    return lowest_peak if lowest_peak < 20 else 5 * (lowest_peak // 5)
+
+
+def low_peaks_missing(excess: np.ndarray) -> bool:
+    """Whether heights, as multiples of a threshold, stay further above it than chance explains."""
+    if excess.min() < 1.25:
+        return False
+    # Heights spread about evenly in the log.
+    return bool((1 - np.log(excess.min()) / np.log(excess.max())) ** (len(excess) - 1) < 1e-3)

@@ -3,6 +3,9 @@
 import re
 from functools import cache
 
+from stratum.errors import InputError
+from stratum.genetics.sequences import sequence_name, sequence_of
+
 AMELOGENIN = "AMEL"
 OFF_LADDER = "OL"
 
@@ -10,6 +13,8 @@ _ALIASES = dict.fromkeys(["AM", "AMELO", "AMELOGENIN"], AMELOGENIN) | {"THO1": "
 _Y_MARKER = re.compile(r"DY[SF]\d|YGATA|YINDEL")
 _FORENSIC_MARKER = re.compile(r"D\d+S\d+|AMEL|CSF1PO|FGA|PENTA[A-E]|SE33|TH01|TPOX|VWA")
 _REPEATS = re.compile(r"(\d{1,3})(?:[.,]([0-5])0*|[.,]0+)?")
+_LENGTH = re.compile(r"\d+(\.\d)?|[XY]")
+_LUS = re.compile(r"(?:LUS)?([\d.,]+)((?:_\d{1,3})+)")
 _EXPONENT = re.compile(r"\d(\.\d+)?E\+0\d")
 _UNCALLED = re.compile(r"OL( ?ALLELE)? ?\??|OMR|OB|OFF[ -]?LADDER|\?|[<>]\s*\d+([.,]\d)?")
 
@@ -34,6 +39,10 @@ def is_forensic_marker(marker: str) -> bool:
     return bool(_FORENSIC_MARKER.fullmatch(marker))
 
 
+def is_snp(marker: str) -> bool:
+    return bool(re.fullmatch(r"RS\d+", marker))
+
+
 def is_y_marker(marker: str) -> bool:
     return bool(_Y_MARKER.match(marker))
 
@@ -44,6 +53,8 @@ def allele_name(text: str) -> str | None:
 
     >>> [allele_name(name) for name in ("10.0", "9,3", "x", ">20", "09-Mar")]
     ['10', '9.3', 'X', 'OL', None]
+    >>> [allele_name(name) for name in ("a", "14.0_13_1", "9.3: [aatg]6atg [aatg]3")]
+    ['A', '14_13_1', '9.3:[AATG]6 ATG [AATG]3']
     """
     name = text.strip().upper()
     if name in ("X", "Y"):
@@ -54,7 +65,45 @@ def allele_name(text: str) -> str | None:
         name = f"{float(name):g}"
     if match := _REPEATS.fullmatch(name):
         return from_repeats(int(match[1]), int(match[2] or 0))
-    return None
+    if match := _LUS.fullmatch(name):
+        length, rest = allele_name(match[1]), match[2]
+    elif ":" in name:
+        prefix, _, bases = name.partition(":")
+        length, rest = allele_name(prefix), f":{sequence_name(bases) or ''}"
+    else:
+        return sequence_name(name)
+    return length + rest if length and is_length(length) and rest != ":" else None
+
+
+@cache
+def is_length(allele: str) -> bool:
+    """Whether this name gives a fragment's length alone, as capillary data do."""
+    return bool(_LENGTH.fullmatch(allele))
+
+
+def length_of(allele: str) -> str | None:
+    """The repeat number in an allele's name, if it has one.
+
+    >>> [length_of(name) for name in ("9.3", "14_13_1", "8:[AATG]8", "[AATG]8")]
+    ['9.3', '14', '8', None]
+    """
+    length = re.split("[_:]", allele)[0]
+    return length if is_length(length) else None
+
+
+@cache
+def identity(allele: str) -> str:
+    """What is the same for every spelling of an allele, on either strand.
+
+    >>> identity("2:[AATG]2") == identity("CATT CATT"), identity("A") == identity("T")
+    (True, False)
+    """
+    return sequence_of(allele) or allele
+
+
+def allele_order(allele: str) -> tuple[tuple[int, int], str]:
+    """A sort key for any kind of name."""
+    return to_repeats(length_of(allele) or "0"), allele
 
 
 @cache
@@ -66,6 +115,11 @@ def to_repeats(allele: str) -> tuple[int, int]:
     """
     if allele in ("X", "Y"):
         return int(allele == "Y"), 0
+    if not is_length(allele):
+        raise InputError(
+            f"{allele!r} is not a repeat number, which this model needs; for sequences and SNPs, "
+            "use gamma, negative-binomial or euroformix"
+        )
     repeats, _, extra = allele.partition(".")
     return int(repeats), int(extra or 0)
 

@@ -20,13 +20,15 @@ _VALUE_KEYS = ("frequency", "freq", "proportion", "percent", "percentage", "coun
 _SUMMARY_ROWS = ("n", "2n", "total", "sum", "samplesize")
 
 
-def read_frequencies(source: FrequencySource, minimum: float | None = None) -> Frequencies:
+def read_frequencies(source: FrequencySource | None, minimum: float | None = None) -> Frequencies:
     """Read the autosomal frequencies of a table, and scale each marker's to sum to 1.
 
     The table has a column `Allele` and a column a marker, or the columns `Marker, Allele,
     Frequency`. `minimum` is the floor for an allele that a profile shows: 0.001 unless given.
     `nist1036`, alone or with a population as in `nist1036-caucasian`, names a built-in table.
     """
+    if source is None:
+        raise InputError("give the allele frequencies")
     if isinstance(source, Frequencies):
         return source if minimum is None else replace(source, minimum=minimum)
     table = read_table(

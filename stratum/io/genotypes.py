@@ -12,18 +12,19 @@ from stratum.genetics.names import (
     AMELOGENIN,
     OFF_LADDER,
     allele_name,
+    allele_order,
     is_forensic_marker,
+    is_length,
+    is_snp,
     is_y_marker,
     marker_name,
-    to_repeats,
 )
-from stratum.io.profiles import MARKER_KEYS, SAMPLE_KEYS
+from stratum.io.profiles import DONOR_KEYS, MARKER_KEYS, SAMPLE_KEYS
 from stratum.io.tables import Source, Table, column_key, has_any, is_blank, read_table
 
 Genotypes: TypeAlias = Source | Mapping[str, Genotype]
 
-_DONOR_KEYS = ("donor", "donorid", "person", "reference", "individual")
-_PERSON_KEYS = (*_DONOR_KEYS, *SAMPLE_KEYS, "id", "name")
+_PERSON_KEYS = (*DONOR_KEYS, *SAMPLE_KEYS, "id", "name")
 _ALLELE_COLUMN = re.compile(r"allele\d*")
 _ONE_OF_TWO = re.compile(r"(.+?)(?:(?:[\s._(-]+|[\s._-]*allele[\s._-]*)[12]\)?|[\s._-]*[ab])", re.I)
 """`TH01_1`, `TH01 Allele 2`, `TH01(1)` or `TH01b`."""
@@ -53,11 +54,11 @@ def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
         person = people[row]
         if not person:
             raise table.error(row, "this genotype has no name")
-        alleles = _alleles(cells, slashed)
+        alleles = _alleles(marker, cells, slashed)
         # A zero is a common code for a missing allele.
         if not alleles or OFF_LADDER in alleles or "0" in alleles:
             continue
-        typed = tuple(sorted(filter(None, alleles), key=to_repeats))
+        typed = tuple(sorted(filter(None, alleles), key=allele_order))
         typed = typed * 2 if len(typed) == 1 and not is_y_marker(marker) else typed
         sexed = (
             typed in (("X", "X"), ("X", "Y")) if marker == AMELOGENIN else not {"X", "Y"} & {*typed}
@@ -79,6 +80,15 @@ def genotype_table(genotypes: Mapping[str, Genotype]) -> pd.DataFrame:
         {"Sample ID": person, **{m: ",".join(map(str, pair)) for m, pair in genotype.items()}}
         for person, genotype in genotypes.items()
     )
+
+
+def genotypes_from_doses(peaks: pd.DataFrame) -> dict[str, Genotype]:
+    """The donors of a calibration table that marks their alleles in a column `Dose`."""
+    people: dict[str, dict[str, tuple[str, ...]]] = {donor: {} for donor in peaks["donor"].unique()}
+    own = peaks[peaks["dose"] > 0].drop_duplicates(["donor", "marker", "allele"])
+    for donor, marker, allele, dose in own[["donor", "marker", "allele", "dose"]].to_numpy():
+        people[donor][marker] = people[donor].get(marker, ()) + (allele,) * int(dose)
+    return dict(people)
 
 
 def pick_people(references: Genotypes | None, names: Iterable[str]) -> dict[str, Genotype]:
@@ -135,11 +145,11 @@ def assign_donors(
 def _read_donors(source: Source) -> dict[str, str]:
     table = read_table(
         source,
-        lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, _DONOR_KEYS),
+        lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, DONOR_KEYS),
         "the columns sample and donor",
     )
     donors: dict[str, str] = {}
-    pairs = zip(table.required(*SAMPLE_KEYS), table.required(*_DONOR_KEYS), strict=True)
+    pairs = zip(table.required(*SAMPLE_KEYS), table.required(*DONOR_KEYS), strict=True)
     for row, (sample, donor) in enumerate(pairs):
         if donor and donors.setdefault(sample, donor) != donor:
             raise table.error(row, f"sample {sample!r} has two donors")
@@ -151,11 +161,13 @@ def _some(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names[:3])) + (", ..." if len(names) > 3 else "")
 
 
-def _alleles(cells: list[str], decimal_commas: bool = False) -> list[str | None]:
+def _alleles(marker: str, cells: list[str], decimal_commas: bool = False) -> list[str | None]:
     texts = [cell for cell in cells if not is_blank(cell)]
     if len(cells) == 1 and texts:
-        divider = r"[/;|\s]+" if decimal_commas else r"[,/;|\s]+"
-        texts = list(texts[0]) if texts[0].upper() in ("XX", "XY") else re.split(divider, texts[0])
+        # Spaces divide the blocks of a bracket name, and not its alleles.
+        dividers = "/;|" + "," * (not decimal_commas) + r"\s" * ("[" not in texts[0])
+        joined = texts[0].upper() in ("XX", "XY") or (is_snp(marker) and texts[0].isalpha())
+        texts = list(texts[0]) if joined else re.split(f"[{dividers}]+", texts[0])
     return [allele_name(text) for text in texts if text]
 
 
@@ -186,9 +198,11 @@ def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
             columns.setdefault(marker, []).append(index)
     for marker, own in columns.items():
         rows = table.cells[:, own].tolist()
-        readable = [None not in alleles for cells in rows if (alleles := _alleles(cells))]
-        # Columns of notes, populations or study names are no markers.
-        if any(readable) or is_forensic_marker(marker):
+        filled = [alleles for cells in rows if (alleles := _alleles(marker, cells))]
+        # Columns of notes, populations or study names are no markers, even if some spell bases.
+        numbered = any(all(a and (is_length(a) or a == OFF_LADDER) for a in own) for own in filled)
+        spelt = all(None not in own for own in filled) and any(len(own) > 1 for own in filled)
+        if numbered or spelt or is_forensic_marker(marker) or is_snp(marker):
             yield from ((row, marker, cells) for row, cells in enumerate(rows))
 
 

@@ -1,5 +1,6 @@
 """Results are written whole or not at all, never over an input, and with names kept as text."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -56,6 +57,12 @@ def replacing(path: str | Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_json(content: object, path: str | Path) -> None:
+    text = json.dumps(content, indent=1, allow_nan=False)
+    with replacing(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

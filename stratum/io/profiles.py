@@ -1,8 +1,8 @@
-"""Capillary profiles: GeneMapper genotype tables, or long tables with a peak a row."""
+"""Profiles: GeneMapper and EuroForMix tables, or long tables with a peak or sequence a row."""
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,11 @@ Profiles: TypeAlias = Source | Sequence[Source]
 
 SAMPLE_KEYS = ("samplename", "sample", "sampleid", "samplefile", "samplefilename")
 MARKER_KEYS = ("marker", "locus", "markername")
+DONOR_KEYS = ("donor", "donorid", "person", "reference", "refname", "individual")
 MAX_HEIGHT = 1e7
 
-_PEAK_COLUMN = re.compile(r"(allele|size|height)(\d*)")
+_PEAK_COLUMN = re.compile(r"(allele|size|height|reads|coverage)(\d*)")
+_KINDS = {"reads": "height", "coverage": "height"}
 # In 1,234 and 1.234 the mark could separate thousands or decimals.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,](?!000)\d{3}|[1-9]\d?[.,]000")
 
@@ -28,7 +30,8 @@ def read_profiles(profiles: Profiles) -> pd.DataFrame:
     """Read one or more exports into a table of `sample, marker, dye, allele, size, height, file`.
 
     There is a row for every peak, off-ladder ones (`OL`) included. A marker without peaks keeps
-    one row with no allele and a height of 0, so that an empty sample is not lost.
+    one row with no allele and a height of 0, so that an empty sample is not lost. A read count is
+    a height. A long table with a `Dose` for each allele also gives the columns `donor` and `dose`.
     """
     sources = profiles if isinstance(profiles, list | tuple) else [profiles]
     if not sources:
@@ -74,7 +77,7 @@ def to_genemapper(peaks: pd.DataFrame) -> pd.DataFrame:
 
 
 def _is_header(keys: list[str]) -> bool:
-    kinds = {match[1] for key in keys if (match := _PEAK_COLUMN.fullmatch(key))}
+    kinds = {_KINDS.get(m[1], m[1]) for key in keys if (m := _PEAK_COLUMN.fullmatch(key))}
     return has_any(keys, SAMPLE_KEYS) and has_any(keys, MARKER_KEYS) and kinds > {"height"}
 
 
@@ -100,7 +103,11 @@ def _read_one(source: Source) -> pd.DataFrame:
         (given["allele"] & ~named, "allele", "is not an allele (a date from a spreadsheet?)"),
         (sex_label & (markers[rows] != "AMEL"), "allele", "belongs to amelogenin alone"),
         (named & ~given["height"], "allele", "has no height"),
-        (given["height"] & ~((heights >= 0) & (heights < MAX_HEIGHT)), "height", "is not in RFU"),
+        (
+            given["height"] & ~((heights >= 0) & (heights < MAX_HEIGHT)),
+            "height",
+            "is not in RFU or reads",
+        ),
         ((heights > 0) & ~given["allele"] & ~given["size"], "height", "has no allele"),
         (given["size"] & ~((sizes > 0) & (sizes < 2000)), "size", "is not a fragment size in bp"),
         (
@@ -135,14 +142,41 @@ def _read_one(source: Source) -> pd.DataFrame:
             "file": files[rows] if files is not None and table.name == "the table" else table.name,
         }
     )
-    # Some exports write a homozygote's one peak twice.
-    distinct = ~peaks.duplicated().to_numpy()
+    if (doses := table.column("dose")) is not None and texts["allele"].shape[1] == 1:
+        peaks = peaks.assign(**_donors_and_doses(table, doses, samples, rows))
+    # Some exports write a homozygote's one peak twice. Reads on two strands are two counts.
+    strands = table.column("strand", "direction", "orientation")
+    strand = "" if strands is None else each(str.casefold, strands)[rows]
+    distinct = ~peaks.assign(strand=strand).duplicated().to_numpy()
+    if strands is not None:
+        distinct = _add_strands(peaks, strand, distinct)
     peaks, rows = peaks[distinct].reset_index(drop=True), rows[distinct]
     refuse_crowded(peaks, table.name)
     # A marker's peaks go on to another row only when a row is full.
     full = (texts["height"][:, -1:] != "").all(axis=1)
     refuse_merged_runs(peaks, (rows == np.roll(rows, 1)) | full[np.roll(rows, 1)], table.name)
     return peaks
+
+
+def _donors_and_doses(
+    table: Table, doses: np.ndarray, samples: np.ndarray, rows: np.ndarray
+) -> dict[str, np.ndarray]:
+    copies, donors = each(lambda text: number(text or "0"), doses), table.column(*DONOR_KEYS)
+    for row in np.flatnonzero(~np.isin(copies, [0, 1, 2]))[:1]:
+        raise table.error(row, f"a dose is 0, 1 or 2 copies, not {doses[row]!r}")
+    return {
+        "donor": (samples if donors is None else donors)[rows],
+        "dose": copies[rows].astype(int),
+    }
+
+
+def _add_strands(peaks: pd.DataFrame, strands: Any, kept: np.ndarray) -> np.ndarray:
+    """Give each sequence the reads of both its strands, and return the rows that are still kept."""
+    keys = ["sample", "marker", "allele"]
+    own = peaks[kept].assign(strand=strands[kept])
+    own["run"] = own.groupby([*keys, "strand"]).cumcount()
+    peaks.loc[kept, "height"] = own.groupby([*keys, "run"])["height"].transform("sum")
+    return peaks.index.isin(own.drop_duplicates([*keys, "run"]).index)
 
 
 def _sample_names(table: Table) -> np.ndarray:
@@ -159,9 +193,10 @@ def _peak_cells(table: Table) -> dict[str, np.ndarray]:
     columns: dict[str, dict[str, int]] = {"allele": {}, "size": {}, "height": {}}
     for index, key in enumerate(table.keys):
         if match := _PEAK_COLUMN.fullmatch(key):
-            if match[2] in columns[match[1]]:
+            kind = _KINDS.get(match[1], match[1])
+            if match[2] in columns[kind]:
                 raise InputError(f"{table.name}: two columns are headed {table.header[index]!r}")
-            columns[match[1]][match[2]] = index
+            columns[kind][match[2]] = index
         elif not key and filled[index] and index:
             row = int(np.argmax(table.cells[:, index] != ""))
             raise table.error(row, "this row has a cell beyond the header's columns")

@@ -1,19 +1,18 @@
 """What an analysis asks of a signal model."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
 from stratum.arrays import AnyArray
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Proposition
-from stratum.genetics.kit import Threshold
+from stratum.models.mixture import Mixture
 
 EMPTY_PROFILE = "empty profile"
-REFERENCE_SIZE = 200.0
-"""The fragment size, in bp, at which mixture proportions are stated."""
 
 
 class MixtureParameters(NamedTuple):
@@ -25,12 +24,36 @@ class MixtureParameters(NamedTuple):
     nuisance: Float[AnyArray, "nuisance draws"]
     """The model's own parameters for this sample, each standard normal a priori."""
 
+    def padded(self, people: int, nuisance: int) -> "MixtureParameters":
+        """With these numbers of rows, by adding zeros or leaving the last out."""
+        xp = self.proportions.__array_namespace__()
+        return MixtureParameters._make(
+            xp.pad(values[:rows], ((0, max(0, rows - len(values))), (0, 0)))
+            for values, rows in zip(self, (people, people, nuisance), strict=True)
+        )
+
+
+class Nuisance(NamedTuple):
+    """What a fit needs to know of one of a model's own parameters for a sample."""
+
+    name: str
+    resolution: float = 1.0
+    """About how closely a profile fixes it, which sets the size of the fit's first steps."""
+    free: bool = False
+    """A maximum leaves out its prior."""
+    log_spread: float | None = None
+    """Where it stands for ``exp(log_spread * value)`` times something, which may well be 0."""
+
 
 class Likelihood(Protocol):
     """One profile's log-likelihood under one proposition, summed over genotypes.
 
-    It is a pure function, for `jax.jit`, `grad`, `hessian` and `vmap`, in double precision.
+    It is a pytree and a pure function, for `jax.jit`, `grad`, `hessian` and `vmap`, in double
+    precision. It ignores rows of its parameters beyond those that it needs.
     """
+
+    @property
+    def markers(self) -> int: ...
 
     def __call__(self, parameters: MixtureParameters) -> Float[Array, " draws"]: ...
 
@@ -49,7 +72,18 @@ class Evidence(Protocol):
         """Each marker that was left out or had something assumed, and what."""
 
     @property
+    def nuisance(self) -> Sequence[Nuisance]: ...
+
+    @property
     def nuisance_count(self) -> int: ...
+
+    @property
+    def personal_degradation(self) -> bool:
+        """Whether people's DNA can decay at different rates."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The model's options as they apply to this profile."""
 
     @property
     def cells(self) -> float:
@@ -58,6 +92,15 @@ class Evidence(Protocol):
     @property
     def log_likelihood_without_dna(self) -> float: ...
 
+    def describe(self, nuisance: Float[np.ndarray, " nuisance"]) -> dict[str, float]:
+        """The nuisance parameters in their own units, by name."""
+
+    def alleles(self, marker: str) -> list[str]:
+        """The alleles seen at a marker, tallest first if the model knows."""
+
+    def memory(self, proposition: Proposition) -> float:
+        """About how many bytes its likelihood takes. Raise `InputError` if that is too many."""
+
     def likelihood(self, proposition: Proposition) -> Likelihood: ...
 
 
@@ -65,10 +108,23 @@ class SignalModel(Protocol):
     @property
     def name(self) -> str: ...
 
-    def with_threshold(self, threshold: Threshold) -> "SignalModel":
-        """This model, for profiles that are cut at another analytical threshold."""
+    @property
+    def options(self) -> Sequence[str]:
+        """The names of those that `configured` takes."""
+
+    def configured(self, **options: Any) -> "SignalModel":
+        """This model with other options, such as the analytical `threshold`."""
 
     def observe(
         self, peaks: pd.DataFrame, frequencies: Frequencies, typed: Mapping[str, Genotype]
     ) -> Evidence:
-        """Prepare one sample's peaks. Raise `InputError` if they cannot be scored."""
+        """Prepare the peaks of one sample, or of replicates. Raise `InputError` if it cannot."""
+
+    @property
+    def degrades(self) -> bool:
+        """Whether signal depends on fragment length."""
+
+    def markers_to_simulate(self, frequencies: Frequencies) -> list[str]: ...
+
+    def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
+        """One run's peaks: `marker, dye, allele, size, height`."""

@@ -4,10 +4,10 @@ A dose is the sum, over contributors, of their share of the DNA times their copi
 for an allele of a heterozygous single source.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +22,11 @@ from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import rows_of
 from stratum.engine.terms import table_copies
 from stratum.genetics.genotypes import Proposition
-from stratum.models.base import REFERENCE_SIZE, MixtureParameters
+from stratum.models.base import MixtureParameters, Nuisance
 from stratum.models.capillary.curves import interpolate, level_weights, to_cubics
 from stratum.models.capillary.factors import Backgrounds, marker_factors
 from stratum.models.capillary.positions import Positions
+from stratum.models.mixture import REFERENCE_SIZE
 
 _POSITIONS_A_MARKER = 20
 """Room enough, on average over a kit, that no real profile makes the program compile again."""
@@ -49,13 +50,35 @@ class MarkerResponse(NamedTuple):
 
 @dataclass(frozen=True)
 class DoseEvidence:
+    personal_degradation: ClassVar[bool] = True
+
     responses: Sequence[MarkerResponse]
     notes: list[tuple[str, str]]
+    thresholds: Mapping[str, float]
     cells: float = float("inf")
+    log_factors: Mapping[str, float] = field(default_factory=dict)
+    """Each nuisance parameter stands for a factor, whose log has this standard deviation."""
 
     @property
     def markers(self) -> list[str]:
         return [response.positions.marker for response in self.responses]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"threshold": {m: self.thresholds[m] for m in self.markers}, "degradation": True}
+
+    @property
+    def nuisance(self) -> list[Nuisance]:
+        return [Nuisance(name, resolution=0.6) for name in self.log_factors]
+
+    def describe(self, nuisance: np.ndarray) -> dict[str, float]:
+        sds = self.log_factors.items()
+        return {name: float(np.exp(sd * z)) for (name, sd), z in zip(sds, nuisance, strict=True)}
+
+    def alleles(self, marker: str) -> list[str]:
+        positions, curves, uncarried, *_ = self.responses[self.markers.index(marker)]
+        order = np.argsort(uncarried - curves.max(axis=(1, 2, 3)))
+        return [positions.alleles[at] for at in order if positions.alleles[at]]
 
     @property
     def nuisance_count(self) -> int:
@@ -73,6 +96,10 @@ class DoseEvidence:
     @cached_property
     def _cubics(self) -> Float[np.ndarray, "alleles settings levels intervals 4"]:
         return to_cubics(np.concatenate([response.curves for response in self.responses]))
+
+    def memory(self, proposition: Proposition) -> float:
+        # Terms are listed once for each of a few kinds of step.
+        return 1000.0 * 6**proposition.unknowns
 
     def likelihood(self, proposition: Proposition) -> "DoseLikelihood":
         require_double_precision()
@@ -103,6 +130,25 @@ class DoseEvidence:
         return DoseLikelihood(len(parts), plan, *arrays)
 
 
+def of_replicates(runs: Sequence[DoseEvidence]) -> DoseEvidence:
+    """Runs of one extract, scored at the same positions. Each keeps its own amount of DNA."""
+    by_marker: dict[str, list[MarkerResponse]] = {}
+    for response in (response for run in runs for response in run.responses):
+        by_marker.setdefault(response.positions.marker, []).append(response)
+    responses = []
+    for own in by_marker.values():
+        positions, curves, uncarried, loadings, backgrounds = zip(*own, strict=True)
+        background = backgrounds[0] and {a: sum(b[a] for b in backgrounds) for a in backgrounds[0]}
+        mean_loadings = np.mean(loadings, axis=0)
+        responses.append(
+            MarkerResponse(
+                positions[0], np.sum(curves, 0), np.sum(uncarried, 0), mean_loadings, background
+            )
+        )
+    notes = list(dict.fromkeys(note for run in runs for note in run.notes))
+    return replace(runs[0], responses=responses, notes=notes, cells=sum(run.cells for run in runs))
+
+
 class _Signals(NamedTuple):
     cubics: Float[AnyArray, "*alleles settings levels intervals 4"]
     fixed: Float[AnyArray, "*alleles contributors"]
@@ -130,6 +176,7 @@ class DoseLikelihood:
 
     @jax.jit
     def _evaluate(self, parameters: MixtureParameters) -> tuple[Array, Array]:
+        parameters = parameters.padded(self.signals.fixed.shape[1], self.signals.loadings.shape[1])
         beyond = (self.signals.sizes - REFERENCE_SIZE)[:, None, None]
         shares = parameters.proportions * jnp.exp(-parameters.degradation * beyond)
         shares /= shares.sum(axis=1, keepdims=True)

@@ -43,6 +43,8 @@ def marker_factors(
             fixed[positions.alleles.index(allele), person] += 1
             copies[person] = 0
     typed = fixed.sum(axis=1)
+    for genotype in proposition.typed.values():
+        typed += [genotype.get(positions.marker, ()).count(allele) for allele in positions.alleles]
     if sex_marker:
         fixed[positions.alleles.index("X")] += copies
 

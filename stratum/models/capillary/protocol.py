@@ -10,12 +10,16 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.kit import (
+    UNCUT_BELOW,
     Kit,
     Marker,
     Threshold,
     called,
+    dyes_of,
     learn_kit,
+    likely_threshold,
     located,
+    low_peaks_missing,
     thresholds_by_marker,
 )
 from stratum.genetics.names import AMELOGENIN, is_y_marker
@@ -24,8 +28,6 @@ from stratum.models.base import EMPTY_PROFILE
 DEFAULT_SATURATION = 30_000.0
 """Just below where a 3500 saturates. A 3130 does so at about 8,000 RFU."""
 
-_UNCUT_BELOW = 6
-"""A dye with a peak lower than this was exported without a threshold."""
 _FEWEST_MARKERS = 4
 """A sample is refused if saturation leaves fewer than these."""
 _LADDER_ALLELES = 9
@@ -52,8 +54,8 @@ class LabProtocol:
         peaks = located(peaks, kit)
         lowest = peaks.groupby("dye")["height"].min()
         cuts = {name: lowest[marker.dye] for name, marker in kit.items()}
-        cuts = {name: _likely_threshold(cut) for name, cut in cuts.items()}
-        protocol = cls(kit, thresholds_by_marker(threshold, kit, cuts), 0.0, saturation)
+        cuts = {name: likely_threshold(cut) for name, cut in cuts.items()}
+        protocol = cls(kit, thresholds_by_marker(threshold, dyes_of(kit), cuts), 0.0, saturation)
         lowest = protocol.above_threshold(peaks).groupby("sample")["height"].min()
         if lowest.empty:
             raise InputError("no calibration profile has a peak above the threshold")
@@ -65,7 +67,7 @@ class LabProtocol:
         return max(self.thresholds.values()) <= 2
 
     def with_threshold(self, threshold: Threshold) -> "LabProtocol":
-        thresholds = thresholds_by_marker(threshold, self.kit, self.thresholds)
+        thresholds = thresholds_by_marker(threshold, dyes_of(self.kit), self.thresholds)
         for marker, value in thresholds.items():
             if value < self.thresholds[marker]:
                 raise InputError(
@@ -145,14 +147,11 @@ class LabProtocol:
 
     def _seems_cut_higher(self, peaks: pd.DataFrame) -> bool:
         thresholds = peaks["marker"].map(self.thresholds).astype(float)
-        expected = thresholds.clip(lower=max(self.lowest_peak, _UNCUT_BELOW))
+        expected = thresholds.clip(lower=max(self.lowest_peak, UNCUT_BELOW))
         excess = (peaks["height"] / expected).to_numpy()
-        if excess.min() < 1.25:
-            return False
-        # Every uncut profile has baseline noise. Above it, heights spread evenly in the log.
-        noise_missing = expected.max() < 2 * _UNCUT_BELOW and excess.min() > 3
-        chance = (1 - np.log(excess.min()) / np.log(excess.max())) ** (len(excess) - 1)
-        return bool(noise_missing or chance < 1e-3)
+        # Every uncut profile has baseline noise.
+        noise_missing = expected.max() < 2 * UNCUT_BELOW and excess.min() > 3
+        return bool(noise_missing or low_peaks_missing(excess))
 
     @staticmethod
     def _refuse_other_names(peaks: pd.DataFrame, markers: list[str], table: Frequencies) -> None:
@@ -185,10 +184,3 @@ def _is_ladder(calls: pd.DataFrame) -> bool:
     tallest = calls.groupby("marker")["height"].transform("max")
     tall = calls["height"] >= (0.3 * tallest).clip(lower=100)
     return bool(tall.groupby(calls["marker"]).sum().median() >= _LADDER_ALLELES)
-
-
-def _likely_threshold(lowest_peak: float) -> float:
-    """Labs cut at round numbers, and the lowest peak of an export may be a little above the cut."""
-    if lowest_peak < _UNCUT_BELOW:
-        return 1
-    return lowest_peak if lowest_peak < 20 else 5 * (lowest_peak // 5)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Kit, called
 from stratum.genetics.names import AMELOGENIN, is_y_marker, shifted, stutter_order
@@ -63,26 +62,4 @@ def marker_grids(
         binned = np.isin(alleles, list(known))
         yield MarkerGrid(
             name, samples, alleles, marker.sizes(alleles), heights[samples], copies[samples], binned
-        )
-
-
-def refuse_wrong_donors(peaks: pd.DataFrame, genotypes: Mapping[str, Genotype]) -> None:
-    """A profile given the wrong donor would be learnt as drop-out and giant noise."""
-    peaks = called(peaks)
-    tallest = peaks.loc[peaks.groupby(["sample", "marker"], sort=False)["height"].idxmax()]
-    tallest = tallest[tallest["height"] >= 100]
-    matches = pd.DataFrame(
-        [
-            (sample, allele in genotypes[sample][marker])
-            for sample, marker, allele in tallest[["sample", "marker", "allele"]].to_numpy()
-            if marker in genotypes[sample]
-        ],
-        columns=["sample", "own"],
-    )
-    shares = matches.groupby("sample")["own"].agg(["mean", "size"])
-    wrong = shares.index[(shares["size"] >= 6) & (shares["mean"] < 0.65)]
-    if len(wrong):
-        raise InputError(
-            f"the tallest peaks of sample {wrong[0]!r} are not its donor's alleles "
-            f"({len(wrong)} such in all); correct the donors, or leave these samples out"
         )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stratum.genetics.kit import Kit
 from stratum.genetics.names import is_y_marker
-from stratum.models.base import REFERENCE_SIZE
+from stratum.models.mixture import REFERENCE_SIZE
 
 _SLOPE_PENALTY = 20.0
 """Keeps the slope finite when a dye's signal is all at one end. It weighs about one faint peak."""

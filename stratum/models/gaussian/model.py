@@ -1,7 +1,7 @@
 """A calibrated Gaussian model, and what it makes of one profile."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,34 +19,35 @@ from stratum.components.gaussian import (
 )
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import Threshold, located, tallest_calls
+from stratum.genetics.kit import located, tallest_calls
 from stratum.genetics.names import shifted
 from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.curves import DOSES
 from stratum.models.capillary.dose import DoseEvidence, MarkerResponse
+from stratum.models.capillary.model import CapillaryModel
 from stratum.models.capillary.positions import REMAINDER, Positions, positions_of
 from stratum.models.capillary.protocol import LabProtocol
-from stratum.models.capillary.simulation import Mixture
 from stratum.models.capillary.training import marker_grids
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 from stratum.models.gaussian.calibration import COMPONENTS, PARAMETERS, fit_components
 from stratum.models.gaussian.filters import Filters
 from stratum.models.gaussian.simulation import simulate_peaks
+from stratum.models.mixture import Mixture
 
 _POOL_BELOW = 0.01
 
 
 @dataclass(frozen=True)
-class GaussianModel:
+class GaussianModel(CapillaryModel):
     name: ClassVar[str] = "gaussian"
+    calibration_options = ("saturation", "filters", "amplitudes")
 
-    protocol: LabProtocol
     parameters: pd.DataFrame
     """A row for each marker and component."""
     filters: Filters
 
     @classmethod
-    def calibrate(
+    def fit(
         cls,
         peaks: pd.DataFrame,
         genotypes: Mapping[str, Genotype],
@@ -74,10 +75,7 @@ class GaussianModel:
             for marker, own in self.parameters[PARAMETERS].groupby("marker", sort=False)
         }
 
-    def with_threshold(self, threshold: Threshold) -> "GaussianModel":
-        return replace(self, protocol=self.protocol.with_threshold(threshold))
-
-    def observe(
+    def observe_run(
         self,
         peaks: pd.DataFrame,
         frequencies: Frequencies,
@@ -125,7 +123,7 @@ class GaussianModel:
                 MarkerResponse(positions, own, np.zeros(count), np.zeros((count, 0)), background)
             )
             start += len(scored)
-        return DoseEvidence(responses, notes)
+        return DoseEvidence(responses, notes, self.protocol.thresholds)
 
     def _with_neighbours(self, positions: Positions) -> tuple[list[str], np.ndarray]:
         """The positions, then the further ones that they stutter into, and the sizes of all."""
@@ -158,13 +156,14 @@ class GaussianModel:
         return pd.concat(map(pd.DataFrame, frames), ignore_index=True)
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        return self.protocol.to_json() | {
             "filters": asdict(self.filters),
             "parameters": self.parameters.reset_index().to_dict("records"),
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any], protocol: LabProtocol) -> "GaussianModel":
+    def from_json(cls, stored: Mapping[str, Any]) -> "GaussianModel":
+        protocol = LabProtocol.from_json(stored)
         parameters = pd.DataFrame(stored["parameters"]).set_index(["marker", "component"])
         if not np.isfinite(parameters[PARAMETERS].to_numpy(float)).all():
             raise ValueError("a parameter is missing")

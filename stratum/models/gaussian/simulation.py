@@ -7,7 +7,8 @@ import pandas as pd
 
 from stratum.genetics.names import shifted
 from stratum.models.capillary.protocol import LabProtocol
-from stratum.models.capillary.simulation import Mixture, peak_table
+from stratum.models.capillary.simulation import peak_table
+from stratum.models.mixture import Mixture
 
 
 def simulate_peaks(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from stratum.models.base import REFERENCE_SIZE
+from stratum.models.mixture import REFERENCE_SIZE
 from stratum.models.molecular.parameters import Dosing
 from stratum.models.molecular.sites import Layout
 

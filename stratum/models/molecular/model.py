@@ -1,7 +1,7 @@
 """A calibrated molecular model, and what it makes of one profile."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -21,13 +21,14 @@ from stratum.components.background import (
 from stratum.components.molecules import log_peak
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import Threshold, called, located
+from stratum.genetics.kit import called, located
 from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.curves import DOSES, LEVELS
 from stratum.models.capillary.dose import DoseEvidence, MarkerResponse
+from stratum.models.capillary.model import CapillaryModel
 from stratum.models.capillary.positions import positions_of
 from stratum.models.capillary.protocol import LabProtocol
-from stratum.models.capillary.simulation import Mixture
+from stratum.models.mixture import Mixture
 from stratum.models.molecular.amounts import (
     dosings,
     estimate_amounts,
@@ -46,14 +47,13 @@ _LARGEST_LOADING = 0.6
 
 
 @dataclass(frozen=True)
-class MolecularModel:
+class MolecularModel(CapillaryModel):
     name: ClassVar[str] = "molecular"
 
-    protocol: LabProtocol
     fitted: MolecularParameters
 
     @classmethod
-    def calibrate(
+    def fit(
         cls, peaks: pd.DataFrame, genotypes: Mapping[str, Genotype], protocol: LabProtocol
     ) -> "MolecularModel":
         kept = protocol.above_threshold(located(peaks, protocol.kit))
@@ -83,10 +83,7 @@ class MolecularModel:
             self.markers
         ]
 
-    def with_threshold(self, threshold: Threshold) -> "MolecularModel":
-        return replace(self, protocol=self.protocol.with_threshold(threshold))
-
-    def observe(
+    def observe_run(
         self, peaks: pd.DataFrame, frequencies: Frequencies, typed: Mapping[str, Genotype]
     ) -> DoseEvidence:
         kit, fitted = self.protocol.kit, self.fitted
@@ -127,7 +124,10 @@ class MolecularModel:
             )
         # A cell gives two molecules at a marker, and fewest are lost from short fragments.
         cells = (amounts.trend * np.exp(-amounts.decay) / gains / 2)[0, efficiencies > 0]
-        return DoseEvidence(responses, notes, float(np.median(cells)))
+        log_factors = {"run_gain": float(fitted.gain_sd), "unseen_signal": _LARGEST_LOADING}
+        log_factors = dict(list(log_factors.items())[: loadings.shape[1]])
+        thresholds = self.protocol.thresholds
+        return DoseEvidence(responses, notes, thresholds, float(np.median(cells)), log_factors)
 
     def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
         return simulate_peaks(self.fitted, self.protocol, self.markers, mixture, rng)
@@ -152,10 +152,12 @@ class MolecularModel:
     def to_json(self) -> dict[str, Any]:
         listed = jax.tree.map(lambda values: np.asarray(values).tolist(), self.fitted)
         groups = {"background": listed.background._asdict(), "alleles": listed.alleles._asdict()}
-        return {"parameters": listed._asdict() | groups}
+        return self.protocol.to_json() | {"parameters": listed._asdict() | groups}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any], protocol: LabProtocol) -> "MolecularModel":
+    def from_json(cls, stored: Mapping[str, Any]) -> "MolecularModel":
+        protocol = LabProtocol.from_json(stored)
+
         def arrays(group: Mapping[str, Any]) -> dict[str, Any]:
             return {name: np.array(values, dtype=float) for name, values in group.items()}
 

@@ -11,7 +11,8 @@ from jaxtyping import Array
 from stratum.components.background import Site, background_at, true_size_sd
 from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
-from stratum.models.capillary.simulation import Mixture, peak_table
+from stratum.models.capillary.simulation import peak_table
+from stratum.models.mixture import Mixture
 from stratum.models.molecular.amounts import USUAL_SCATTER, Amounts, dosings
 from stratum.models.molecular.parameters import AlleleParameters, MolecularParameters
 from stratum.models.molecular.sites import Layout, Peaks

@@ -1,5 +1,6 @@
 """The command line. It parses, calls the library, and reports."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,31 @@ import typer
 from typer import Argument, Option
 
 import stratum
+from stratum.cli.options import (
+    Calibration,
+    Concentration,
+    Degradation,
+    DegradationSd,
+    DropIn,
+    DropInRate,
+    EfficiencyPrior,
+    EfficiencySd,
+    Frequencies,
+    Kit,
+    Known,
+    MinFrequency,
+    Model,
+    Plot,
+    Profiles,
+    Seed,
+    Stutter,
+    Theta,
+    Threshold,
+    Typed,
+    given,
+    numbers,
+    thresholds,
+)
 from stratum.errors import InputError, StratumError
 
 app = typer.Typer(
@@ -18,37 +44,34 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Profiles = Annotated[list[Path], Argument(help="GeneMapper exports: CSV, TSV, xlsx or gzip.")]
-Calibration = Annotated[str, Option(help="A file from `stratum calibrate`, or a built-in name.")]
-Frequencies = Annotated[str, Option(help="An allele frequency table, or a built-in name.")]
-Threshold = Annotated[
-    list[str] | None,
-    Option(help="Analytical threshold in RFU: 50, or B=60 for a dye, or TH01=70. Repeatable."),
-]
-Theta = Annotated[float | None, Option(help="Coancestry coefficient.", show_default="0.01")]
-Seed = Annotated[int, Option(help="Seed of the random draws.")]
-Concentration = Annotated[
-    float | None, Option(help="Of the Dirichlet on mixture proportions.", show_default="1.5")
-]
-DegradationSd = Annotated[
-    float | None, Option(help="Spread of people's decay rates, per bp.", show_default="0.002")
-]
-Plot = Annotated[Path | None, Option(help="Also draw the result, as PNG, PDF or SVG.")]
-
 
 @app.command()
 def calibrate(
     profiles: Profiles,
-    genotypes: Annotated[Path, Option(help="The donors' genotypes.")],
     out: Annotated[Path, Option(help="The calibration to write, as JSON.")],
+    genotypes: Annotated[
+        Path | None, Option(help="The donors' genotypes, unless the profiles have a Dose column.")
+    ] = None,
     donors: Annotated[Path | None, Option(help="A table with columns sample and donor.")] = None,
     donor_pattern: Annotated[
         str | None, Option(help="A regular expression that finds the donor in a sample's name.")
     ] = None,
-    model: Annotated[str, Option(help="molecular or gaussian.")] = "molecular",
+    model: Annotated[
+        str | None,
+        Option(
+            help="molecular, gaussian, gamma or negative-binomial.",
+            show_default="molecular; gamma for sequences and SNPs",
+        ),
+    ] = None,
     threshold: Threshold = None,
     saturation: Annotated[
         float | None, Option(help="RFU at which peaks are off scale.", show_default="30000")
+    ] = None,
+    stutter_type: Annotated[
+        list[str] | None, Option(help="For gamma: a type to look for, such as BW1. Repeatable.")
+    ] = None,
+    fewest_stutters: Annotated[
+        int | None, Option(help="For gamma: a type seen less often is noise.", show_default="3")
     ] = None,
     plot: Plot = None,
 ) -> None:
@@ -59,9 +82,9 @@ def calibrate(
         genotypes,
         donors,
         model=model,
-        threshold=_threshold(threshold),
+        threshold=thresholds(threshold),
         donor_pattern=donor_pattern,
-        **_given(saturation=saturation),
+        **given(saturation=saturation, stutter_types=stutter_type, fewest_stutters=fewest_stutters),
     )
     _finish(result, out, plot)
     if result.skipped:
@@ -71,21 +94,28 @@ def calibrate(
 @app.command()
 def noc(
     profiles: Profiles,
-    calibration: Calibration,
     frequencies: Frequencies,
     out: Annotated[Path, Option(help="The CSV to write, with a row a sample.")],
+    calibration: Calibration = None,
     max_contributors: Annotated[int, Option(help="The largest number to consider.")] = 5,
     prior: Annotated[
         str | None, Option(help="A weight for each number from 1 up, such as 4,4,2,1,1.")
     ] = None,
     references: Annotated[Path | None, Option(help="Genotypes of the known people.")] = None,
-    known: Annotated[list[str] | None, Option(help="A known contributor. Repeatable.")] = None,
+    known: Known = None,
+    typed: Typed = None,
     sample: Annotated[list[str] | None, Option(help="Count only this one. Repeatable.")] = None,
     theta: Theta = None,
+    model: Model = None,
     threshold: Threshold = None,
-    min_frequency: Annotated[
-        float | None, Option(help="Floor for an allele with a peak.", show_default="0.001")
-    ] = None,
+    kit: Kit = None,
+    degradation: Degradation = None,
+    stutter: Stutter = None,
+    drop_in: DropIn = None,
+    drop_in_rate: DropInRate = None,
+    efficiency_prior: EfficiencyPrior = None,
+    efficiency_sd: EfficiencySd = None,
+    min_frequency: MinFrequency = None,
     concentration: Concentration = None,
     degradation_sd: DegradationSd = None,
     least_cells: Annotated[
@@ -99,15 +129,24 @@ def noc(
     plot: Plot = None,
 ) -> None:
     """Give the posterior of the number of contributors to each sample."""
-    _prepare(out, plot, inputs=[*profiles, calibration, frequencies, references])
-    options = _given(
+    _prepare(out, plot, inputs=[*profiles, calibration, frequencies, references, kit])
+    options = given(
         max_contributors=max_contributors,
-        prior=_numbers(prior, "--prior"),
+        prior=numbers(prior, "--prior"),
         references=references,
         known=known,
         samples=sample,
         theta=theta,
-        threshold=_threshold(threshold),
+        model=model,
+        threshold=thresholds(threshold),
+        kit=kit,
+        degradation=degradation,
+        stutter=stutter,
+        drop_in=drop_in,
+        drop_in_rate=drop_in_rate,
+        efficiency_prior=efficiency_prior,
+        efficiency_sd=efficiency_sd,
+        typed=typed,
         min_frequency=min_frequency,
         concentration=concentration,
         degradation_sd=degradation_sd,
@@ -128,6 +167,64 @@ def noc(
     # An empty profile is a finding. A batch with nothing but refusals is a failure.
     if len(failed) == len(result.table) and not failed.str.startswith("empty").all():
         raise typer.Exit(1)
+
+
+@app.command()
+def lr(
+    evidence: Profiles,
+    references: Annotated[Path, Option(help="The genotypes of everyone who is named.")],
+    frequencies: Frequencies,
+    poi: Annotated[str, Option(help="The person of interest.")],
+    contributors: Annotated[int, Option(help="People in the sample, known ones included.")],
+    out: Annotated[Path, Option(help="The JSON to write.")],
+    known: Known = None,
+    typed: Typed = None,
+    sample: Annotated[
+        list[str] | None, Option(help="The sample to take. Several are replicates.")
+    ] = None,
+    calibration: Calibration = None,
+    theta: Theta = None,
+    model: Model = None,
+    threshold: Threshold = None,
+    kit: Kit = None,
+    degradation: Degradation = None,
+    stutter: Stutter = None,
+    drop_in: DropIn = None,
+    drop_in_rate: DropInRate = None,
+    efficiency_prior: EfficiencyPrior = None,
+    efficiency_sd: EfficiencySd = None,
+    min_frequency: MinFrequency = None,
+    method: Annotated[str, Option(help="maximise or integrate, over parameters.")] = "maximise",
+    seed: Seed = 0,
+    plot: Plot = None,
+) -> None:
+    """Give the likelihood ratio for a person of interest being in a sample."""
+    _prepare(out, plot, inputs=[*evidence, references, frequencies, calibration, kit])
+    options = given(
+        poi=poi,
+        contributors=contributors,
+        known=known,
+        typed=typed,
+        samples=sample,
+        calibration=calibration,
+        theta=theta,
+        model=model,
+        threshold=thresholds(threshold),
+        kit=kit,
+        degradation=degradation,
+        stutter=stutter,
+        drop_in=drop_in,
+        drop_in_rate=drop_in_rate,
+        efficiency_prior=efficiency_prior,
+        efficiency_sd=efficiency_sd,
+        min_frequency=min_frequency,
+        method=method,
+        seed=seed,
+    )
+    result = stratum.lr(evidence, references, frequencies, **options)
+    _finish(result, out, plot)
+    for note, own in result.notes.groupby("note", sort=False):
+        _tell(f"{', '.join(own['marker'])}: {note}".removeprefix("all: "))
 
 
 @app.command()
@@ -153,9 +250,9 @@ def score(
 
 @app.command()
 def simulate(
-    calibration: Calibration,
     frequencies: Frequencies,
     out: Annotated[Path, Option(help="A new folder for the profiles, genotypes and truth.")],
+    calibration: Calibration = None,
     contributors: Annotated[
         list[int] | None, Option(help="People in a sample. Repeatable.", show_default="1")
     ] = None,
@@ -168,22 +265,41 @@ def simulate(
         str | None, Option(help="Log slope per bp, or a range.", show_default="-0.006:0")
     ] = None,
     theta: Theta = None,
+    model: Model = None,
     threshold: Threshold = None,
+    kit: Kit = None,
+    degradation: Degradation = None,
+    stutter: Stutter = None,
+    drop_in: DropIn = None,
+    drop_in_rate: DropInRate = None,
+    cv: Annotated[
+        float | None,
+        Option(help="Of heights, for models that do not calibrate it.", show_default="0.15"),
+    ] = None,
+    replicates: Annotated[int, Option(help="Runs of each sample.")] = 1,
     concentration: Concentration = None,
     degradation_sd: DegradationSd = None,
     seed: Seed = 0,
     plot: Plot = None,
 ) -> None:
-    """Draw profiles of made-up people from a calibrated model."""
-    _prepare(None, plot, inputs=[calibration, frequencies])
-    options = _given(
+    """Draw profiles of made-up people from a signal model."""
+    _prepare(None, plot, inputs=[calibration, frequencies, kit])
+    options = given(
         contributors=contributors or None,
         samples=samples,
-        proportions=_numbers(proportions, "--proportions"),
-        amplitude=_numbers(amplitude, "--amplitude"),
-        decay=_numbers(decay, "--decay"),
+        proportions=numbers(proportions, "--proportions"),
+        amplitude=numbers(amplitude, "--amplitude"),
+        decay=numbers(decay, "--decay"),
         theta=theta,
-        threshold=_threshold(threshold),
+        model=model,
+        threshold=thresholds(threshold),
+        kit=kit,
+        degradation=degradation,
+        stutter=stutter,
+        drop_in=drop_in,
+        drop_in_rate=drop_in_rate,
+        cv=cv,
+        replicates=replicates,
         concentration=concentration,
         degradation_sd=degradation_sd,
         seed=seed,
@@ -232,29 +348,13 @@ def _tell(message: str) -> None:
     typer.echo(message, err=True)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    """The options that were set, so that the library's defaults stand for the rest."""
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _numbers(text: str | None, option: str) -> list[float] | None:
-    try:
-        return None if text is None else [float(n) for n in text.replace(":", ",").split(",")]
-    except ValueError:
-        raise InputError(f"{option} takes numbers, separated by , or : and not {text!r}") from None
-
-
-def _threshold(texts: list[str] | None) -> dict[str, float] | None:
-    pairs = [text.rpartition("=") for text in texts or []]
-    try:
-        return {key.strip() or "default": float(value) for key, _, value in pairs} or None
-    except ValueError:
-        raise InputError("--threshold takes RFU, as in 50, B=60 or TH01=70") from None
-
-
 def main() -> None:
+    # Importing JAX and tracing make millions of objects that stay, and sweeping them is slow.
+    gc.set_threshold(200_000)
     try:
         app()
     except (StratumError, OSError) as error:
         _tell(f"Error: {error}")
         sys.exit(1)
+    finally:
+        gc.freeze()

@@ -1,0 +1,170 @@
+"""Each proposition's likelihood, maximised or integrated over its parameters, as tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from stratum.analyses.landscape import NUISANCE, Landscape, Point
+from stratum.analyses.maximum import Maximum, find_maximum
+from stratum.analyses.posterior import MAX_DRAWS, MixturePrior, integrate
+from stratum.errors import FitError
+from stratum.genetics.genotypes import Proposition
+from stratum.models.base import Evidence, MixtureParameters
+
+PROPORTION = "proportion "
+
+_NEAR_ZERO = 1e-3
+"""Of a proportion, or of another parameter relative to its usual size."""
+_PRECISION = 0.05
+_DRAWS = 256
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One side of a likelihood ratio."""
+
+    proposition: Proposition
+    log_likelihood: float
+    per_marker: pd.Series
+    """At the maximum, even if `log_likelihood` is an integral."""
+    parameters: pd.DataFrame
+    """`estimate` and `standard_error`, or the posterior mean and standard deviation."""
+    at_bound: list[str]
+    """Parameters that are fitted at or near their least value. They have no standard error."""
+    log_prior: float = 0.0
+    """What parameters that keep their prior added to the log-likelihood in the fit."""
+    error: float = 0.0
+
+    @property
+    def proportions(self) -> pd.DataFrame:
+        own = self.parameters[self.parameters.index.str.startswith(PROPORTION)]
+        return own.set_axis(own.index.str.removeprefix(PROPORTION))
+
+
+def maximised(
+    evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior
+) -> list[Estimate]:
+    maxima = _maxima(evidence, propositions, prior)
+    return [_at_maximum(evidence, *pair) for pair in zip(propositions, maxima, strict=True)]
+
+
+def integrated(
+    evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior, seed: int
+) -> list[Estimate]:
+    rng, estimates = np.random.default_rng(seed), []
+    for proposition, maximum in zip(
+        propositions, _maxima(evidence, propositions, prior), strict=True
+    ):
+        # The sampler looks first around the maximum, but not at a bound, where the prior is thin.
+        moves = rng.normal(size=(_DRAWS, maximum.root.shape[1])) @ maximum.root.T
+        around = [maximum.landscape.parameters(maximum.point + own) for own in moves]
+        shares, decays, nuisance = (np.hstack(own).T for own in zip(*around, strict=True))
+        traits = decays / prior.degradation_sd if prior.degradation_sd else decays
+        space = prior.space(proposition, evidence)
+        guesses = space.pack(shares + 0.01 * rng.random(shares.shape), traits, nuisance.clip(-4, 4))
+        integral = integrate(evidence, proposition, prior, rng, guesses)
+        while integral.error > _PRECISION and len(integral.points) < MAX_DRAWS:
+            integral.refine()
+        if not (np.isfinite(integral.log_value) and integral.error <= 0.5):
+            raise FitError(f"the integral for {proposition} did not converge")
+
+        drawn = prior.parameters(space, integral.resample(4 * _DRAWS))
+        draws = pd.DataFrame(
+            _named(evidence, proposition, MixtureParameters(*(v[:, [at]] for v in drawn)))
+            for at in range(4 * _DRAWS)
+        )
+        table = pd.DataFrame({"estimate": draws.mean(), "standard_error": draws.std()})
+        estimates.append(
+            replace(
+                _at_maximum(evidence, proposition, maximum),
+                log_likelihood=integral.log_value,
+                parameters=table.rename_axis("parameter"),
+                at_bound=[],
+                log_prior=0.0,
+                error=integral.error,
+            )
+        )
+    return estimates
+
+
+def _maxima(
+    evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior
+) -> list[Maximum]:
+    """Cheap propositions go first, and each starts from the maximum of the one before."""
+    # Planning comes before any fit, so that a sum that is too large is refused at once.
+    costliest_first = sorted(range(len(propositions)), key=lambda at: -propositions[at].unknowns)
+    likelihoods = {at: evidence.likelihood(propositions[at]) for at in costliest_first}
+    maxima: dict[int, Maximum] = {}
+    last = None
+    for at in reversed(costliest_first):
+        own = propositions[at]
+        landscape = Landscape(evidence, likelihoods[at], own, prior.degradation_sd)
+        hint = None if last is None else _carried_over(maxima[last], landscape)
+        maxima[at], last = find_maximum(landscape, hint), at
+    return [maxima[at] for at in range(len(propositions))]
+
+
+def _carried_over(maximum: Maximum, onto: Landscape) -> Point:
+    """Those known under both propositions keep their shares, and the rest share the others."""
+    before, after, people = maximum.landscape.proposition, onto.proposition, onto.people
+    start = np.r_[onto.first_guess()[:NUISANCE], maximum.point[NUISANCE:]]
+    if before.contributors == people:
+        places = {name: at for at, name in enumerate(before.known) if name in after.known}
+        spare = iter(at for at in range(people) if at not in places.values())
+        names = [*after.known, *[None] * after.unknowns]
+        order = [places[name] if name in places else next(spare) for name in names]
+        start = onto.reordered(maximum.point, order)
+    return start
+
+
+def _named(
+    evidence: Evidence,
+    proposition: Proposition,
+    draw: MixtureParameters,
+    order: np.ndarray | None = None,
+) -> dict[str, float]:
+    """One draw's parameters by name. Unknowns are numbered from the largest share down."""
+    shares, decays, nuisance = (np.asarray(values)[:, 0] for values in draw)
+    order = _by_share(proposition, shares) if order is None else order
+    names = [*proposition.known, *(f"unknown {n + 1}" for n in range(proposition.unknowns))]
+    named = {PROPORTION + name: shares[at] for name, at in zip(names, order, strict=True)}
+    if evidence.personal_degradation and len(names) > 1:
+        decays = decays - decays.mean()
+        named |= {f"extra decay {name}": decays[at] for name, at in zip(names, order, strict=True)}
+    return named | evidence.describe(nuisance)
+
+
+def _by_share(proposition: Proposition, shares: np.ndarray) -> np.ndarray:
+    known = len(proposition.known)
+    return np.r_[np.arange(known), known + np.argsort(-shares[known:], kind="stable")]
+
+
+def _at_maximum(evidence: Evidence, proposition: Proposition, maximum: Maximum) -> Estimate:
+    point = maximum.point
+    order = _by_share(proposition, point[: proposition.contributors] ** 2)
+
+    def values(point: Point) -> dict[str, float]:
+        return _named(evidence, proposition, maximum.landscape.parameters(point), order)
+
+    estimates = pd.Series(values(point), dtype=float)
+    # The delta method, along each axis of the fit's uncertainty.
+    moved = np.array([[*values(point + 1e-5 * axis).values()] for axis in maximum.root.T])
+    slopes = (moved.reshape(-1, len(estimates)) - estimates.to_numpy()) / 1e-5
+    errors = pd.Series(np.linalg.norm(slopes, axis=0), estimates.index)
+
+    at_bound = list(estimates.index[: len(order)][estimates.iloc[: len(order)] < _NEAR_ZERO])
+    for own, root in zip(evidence.nuisance, point[NUISANCE:], strict=False):
+        at_bound += [own.name] * bool(own.log_spread and root**2 < _NEAR_ZERO)
+    errors[at_bound] = np.nan
+    return Estimate(
+        proposition,
+        log_likelihood=float(maximum.terms[:-1].sum()),
+        per_marker=pd.Series(maximum.terms[:-1], pd.Index(evidence.markers, name="marker")),
+        parameters=pd.DataFrame({"estimate": estimates, "standard_error": errors}).rename_axis(
+            "parameter"
+        ),
+        at_bound=at_bound,
+        log_prior=float(maximum.terms[-1]) + 0.0,
+    )

@@ -1,0 +1,117 @@
+"""Special functions in plain arithmetic, which XLA vectorises. Its own call the C library for each
+element on a CPU, take 2 to 7 times as long, and underflow outside log space. All need 64 bits."""
+
+from collections.abc import Callable
+from math import prod
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike
+
+_BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_SHIFT = 8
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """The logarithm of a positive, finite number, to rounding."""
+    bits = lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    near_one = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    ratio = (near_one - 1) / (near_one + 1)
+    series = _polynomial([2 / (2 * power + 1) for power in range(11)], ratio * ratio)
+    return ratio * series + np.log(2) * exponent.astype(jnp.int32)
+
+
+log.defjvps(lambda change, _, x: change / x)
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    rounded = 1 + x
+    # XLA would simplify (1 + x) - 1 to x, if it could see it.
+    return log(rounded) + (x - (abs(rounded) - 1)) / rounded
+
+
+log1p.defjvps(lambda change, _, x: change / (1 + x))
+
+
+def log_gamma(x: Array) -> Array:
+    """The log of the gamma function at a positive number, to about 1e-14."""
+    shifted = x + _SHIFT
+    stirling = (shifted - 0.5) * log(shifted) - shifted + np.log(2 * np.pi) / 2
+    return stirling + _stirling_error(shifted) - log(_rising(x))
+
+
+def log_relative_rising(count: Array, step: Array) -> Array:
+    """The log of ``1 (1 + step) (1 + 2 step) ...`` with `count` factors, even as `step` nears 0.
+
+    >>> with jax.enable_x64():
+    ...     print(jnp.exp(log_relative_rising(jnp.array(3.0), jnp.array(0.5))).round(12))
+    3.0
+    """
+    # The lowest factors are taken out, so that Stirling's series holds for the rest.
+    start = 1 / step + _SHIFT
+    lowest = log(prod((1 + k * step) / (1 + (count + k) * step) for k in range(_SHIFT)))
+    rest = (start + count - 0.5) * log1p(count / start) - count + count * log1p(_SHIFT * step)
+    return lowest + rest + _stirling_error(start + count) - _stirling_error(start)
+
+
+def log_gamma_cdf(shape: ArrayLike, x: ArrayLike) -> Array:
+    """The log of the regularised lower incomplete gamma function."""
+    shape, x = jnp.broadcast_arrays(shape, x)
+    certain = x > shape + 10 * jnp.sqrt(lax.stop_gradient(shape)) + 40
+    x = jnp.where(certain, 1.0, x)
+    leading = shape * log(x) - x - log_gamma(shape + 1)
+    return jnp.where(certain, 0.0, leading + _log_gamma_series(shape, x))
+
+
+def with_partials(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Let reverse mode through an elementwise loop, in its first two arguments."""
+    wrapped = jax.custom_jvp(function)
+
+    @wrapped.defjvp
+    def rule(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+        first, second, *rest = primals
+        one = jnp.ones_like(first)
+        value, by_first = jax.jvp(lambda own: function(own, second, *rest), (first,), (one,))
+        _, by_second = jax.jvp(lambda own: function(first, own, *rest), (second,), (one,))
+        return value, by_first * tangents[0] + by_second * tangents[1]
+
+    return wrapped
+
+
+@with_partials
+def _log_gamma_series(shape: Array, x: Array) -> Array:
+    """The log of ``1 + x / (shape + 1) + x^2 / (shape + 1)(shape + 2) + ...``."""
+
+    def add_terms(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        done, term, total = carry
+        for count in range(1, 5):
+            term *= x / (shape + (done + count))
+            total += term
+        return done + 4, term, total
+
+    start = jnp.zeros(()), jnp.ones_like(x), jnp.ones_like(x)
+    return log(lax.while_loop(lambda own: (own[1] > 1e-16 * own[2]).any(), add_terms, start)[2])
+
+
+def _polynomial(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
+    total = coefficients[-1] * x
+    for coefficient in coefficients[-2:0:-1]:
+        total = (total + coefficient) * x
+    return total + coefficients[0]
+
+
+def _stirling_error(x: Array) -> Array:
+    inverse = 1 / x
+    return inverse * _polynomial(_STIRLING, inverse * inverse)
+
+
+def _rising(x: Array) -> Array:
+    # In pairs, x (x + 7) (x + 1) (x + 6) ... shares one square.
+    outer = x * (x + _SHIFT - 1)
+    return outer * (outer + 6) * ((outer + 10) * (outer + 12))

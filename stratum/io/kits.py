@@ -1,0 +1,42 @@
+"""A kit's fragment lengths: a table of markers, alleles and sizes."""
+
+from typing import TypeAlias
+
+import pandas as pd
+
+from stratum.genetics.lengths import FragmentLengths
+from stratum.genetics.names import allele_name, dye_name, marker_name
+from stratum.io.built_in import locate
+from stratum.io.profiles import MARKER_KEYS
+from stratum.io.tables import Source, has_any, is_blank, number, read_table
+
+KitSource: TypeAlias = Source | FragmentLengths
+
+_SIZE_KEYS = ("size", "length", "sizebp", "bp")
+
+
+def read_kit(source: KitSource) -> FragmentLengths:
+    """Read `Marker, Allele, Size` and an optional `Dye`, or the built-in kit of this name."""
+    if isinstance(source, FragmentLengths):
+        return source
+    table = read_table(
+        source if isinstance(source, pd.DataFrame) else locate(source, "kits"),
+        lambda keys: has_any(keys, MARKER_KEYS) and "allele" in keys and has_any(keys, _SIZE_KEYS),
+        "Marker, Allele and Size",
+    )
+    markers = [marker_name(name) for name in table.required(*MARKER_KEYS)]
+    sizes: dict[str, dict[str, float]] = {}
+    rows = zip(markers, table.required("allele"), table.required(*_SIZE_KEYS), strict=True)
+    for row, (marker, label, text) in enumerate(rows):
+        if not 0 < (size := number(text)) < 2000:
+            raise table.error(row, f"marker {marker}: {text!r} is not a fragment size in bp")
+        # A SNP's alleles share one length, and need no name.
+        if (allele := "" if is_blank(label) else allele_name(label)) is None:
+            raise table.error(row, f"{label!r} is not an allele (a date from a spreadsheet?)")
+        if sizes.setdefault(marker, {}).setdefault(allele, size) != size:
+            raise table.error(row, f"marker {marker} lists allele {allele} twice")
+    colours = table.column("dye", "color", "colour")
+    dyes = {} if colours is None else dict(zip(markers, map(dye_name, colours), strict=True))
+    return FragmentLengths(
+        table.name if isinstance(source, pd.DataFrame) else str(source), sizes, dyes
+    )

@@ -1,0 +1,1 @@
+"""Models in which an allele's height is gamma or negative binomial about its dose."""

@@ -1,0 +1,286 @@
+"""The models of Bleka et al. 2022 and MPSproto: calibrated stutter, noise and marker efficiency."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL, Family
+from stratum.components.noise import NOISE_HEIGHTS, log_pareto, pareto_weights
+from stratum.errors import InputError
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.genotypes import Genotype
+from stratum.genetics.kit import Threshold, low_peaks_missing, thresholds_by_marker
+from stratum.genetics.lengths import FragmentLengths
+from stratum.genetics.names import identity, marker_name
+from stratum.genetics.stutter import shortens, stutter_proportion
+from stratum.models.depth.calibration import calibrate_markers
+from stratum.models.depth.evidence import DepthEvidence, lengths_for_degradation, sizes_of
+from stratum.models.depth.likelihood import MarkerSignal, Position
+from stratum.models.depth.markers import MarkerCalibration
+from stratum.models.depth.parameters import Efficiencies
+from stratum.models.depth.readings import (
+    Notes,
+    Readings,
+    read_markers,
+    refuse_raw_sequences,
+    scored_markers,
+)
+from stratum.models.depth.simulation import MarkerDraw, misread, simulate_markers
+from stratum.models.mixture import Mixture
+
+EFFICIENCY_PRIORS = ("normal", "log-normal")
+
+
+class Edge(NamedTuple):
+    """A stutter between two alleles that were both seen."""
+
+    parent: str
+    product: str
+    proportion: float
+
+
+@dataclass(frozen=True)
+class GammaModel:
+    name: ClassVar[str] = "gamma"
+    family: ClassVar[Family] = GAMMA
+    fewest_donors: ClassVar[int] = 1
+    calibration_options: ClassVar[tuple[str, ...]] = ("stutter_types", "fewest_stutters")
+    options: ClassVar[tuple[str, ...]] = (
+        *("threshold", "kit", "degradation", "stutter", "efficiency_prior", "efficiency_sd"),
+    )
+
+    markers: Mapping[str, MarkerCalibration]
+    threshold: Threshold = None
+    kit: FragmentLengths | None = None
+    degradation: bool | None = None
+    stutter: str = "both"
+    efficiency_prior: str | None = None
+    efficiency_sd: float | None = None
+    """In place of each marker's own."""
+
+    def __post_init__(self) -> None:
+        lengths_for_degradation(self.kit, self.degradation)
+        if self.efficiency_prior not in (None, *EFFICIENCY_PRIORS):
+            raise InputError(f"the efficiency prior is {' or '.join(EFFICIENCY_PRIORS)}")
+        if self.efficiency_sd is not None and not (
+            self.efficiency_prior and 0 < self.efficiency_sd < 10
+        ):
+            raise InputError(
+                "efficiency_sd goes with an efficiency prior, and is above 0 and below 10"
+            )
+        lacking = [name for name, own in self.markers.items() if own.efficiency_sd is None]
+        if self.efficiency_prior and lacking and not self.efficiency_sd:
+            raise InputError(f"the calibration has no efficiency_sd at {lacking[0]}; give one")
+
+    @classmethod
+    def calibrate(
+        cls,
+        peaks: pd.DataFrame,
+        genotypes: Mapping[str, Genotype],
+        threshold: Threshold,
+        **options: Any,
+    ) -> "GammaModel":
+        return cls(calibrate_markers(peaks, genotypes, threshold, **options))
+
+    @property
+    def lengths(self) -> FragmentLengths | None:
+        return lengths_for_degradation(self.kit, self.degradation)
+
+    @property
+    def degrades(self) -> bool:
+        return self.lengths is not None
+
+    def configured(self, **options: Any) -> "GammaModel":
+        return replace(self, **options)
+
+    def observe(
+        self,
+        peaks: pd.DataFrame,
+        frequencies: Frequencies,
+        typed: Mapping[str, Genotype],
+        edges: Mapping[str, Sequence[Edge]] | None = None,
+    ) -> DepthEvidence:
+        """`edges`, by marker, replace the stutter graph that the calibration gives."""
+        markers, notes = scored_markers(peaks, self.markers, True, frequencies)
+        applied = self._applied(dict(zip(peaks["marker"], peaks["dye"], strict=True)))
+        applied = {marker: applied[marker] for marker in markers}
+        thresholds = {marker: own.threshold for marker, own in applied.items()}
+        readings, more_notes = read_markers(peaks, thresholds, frequencies, typed)
+        notes += more_notes + self._check_cut(peaks, applied)
+
+        signals = []
+        for own, calibration in zip(readings, applied.values(), strict=True):
+            graph = _edges(own, calibration) if edges is None else edges.get(own.marker, ())
+            signals.append(_signal(own, calibration, graph, sizes_of(own, self.lengths)))
+        values = np.array([own.efficiency for own in applied.values()])
+        sds = np.array([self.efficiency_sd or own.efficiency_sd for own in applied.values()])
+        efficiencies = Efficiencies(
+            markers,
+            values,
+            sds if self.efficiency_prior else None,
+            self.efficiency_prior == "log-normal",
+        )
+        settings = {
+            "threshold": thresholds,
+            "kit": self.kit.name if self.kit else None,
+            "degradation": self.degrades,
+            "stutter": self.stutter,
+            "efficiency_prior": self.efficiency_prior,
+            "efficiency_sd": self.efficiency_sd,
+        }
+        return DepthEvidence(self.family, signals, efficiencies, notes, settings)
+
+    def _applied(self, dyes: Mapping[str, str]) -> dict[str, MarkerCalibration]:
+        """The calibration at this model's thresholds, with the types of stutter that it keeps."""
+        of_kit = self.kit.dyes if self.kit else {}
+        dyes = {m: dyes.get(m) or of_kit.get(m, "") for m in self.markers}
+        calibrated = {marker: own.threshold for marker, own in self.markers.items()}
+        applied = {}
+        for marker, threshold in thresholds_by_marker(self.threshold, dyes, calibrated).items():
+            if threshold < calibrated[marker]:
+                raise InputError(
+                    f"the calibration knows nothing below {calibrated[marker]:g} at {marker}, so "
+                    f"the threshold there cannot be {threshold:g}"
+                )
+            own = self.markers[marker].at_threshold(threshold)
+            kept = [
+                k
+                for k in own.stutter
+                if self.stutter == "both" or (self.stutter == "back" and shortens(k))
+            ]
+            applied[marker] = replace(own, stutter={kind: own.stutter[kind] for kind in kept})
+        return applied
+
+    def _check_cut(self, peaks: pd.DataFrame, applied: Mapping[str, MarkerCalibration]) -> Notes:
+        """An export that was cut above the threshold would make drop-out look too improbable."""
+        calls = peaks[peaks["marker"].isin(list(applied)) & (peaks["height"] > 0)]
+        thresholds = [applied[marker].threshold for marker in calls["marker"]]
+        excess = calls["height"].to_numpy() / thresholds
+        if not low_peaks_missing(excess):
+            return []
+        # A clean assay has no low readings to miss.
+        missing = [
+            o.noise_above(0) - o.noise_above(o.threshold * excess.min()) for o in applied.values()
+        ]
+        if np.log1p(missing).sum() < np.log(100):
+            return []
+        if self.threshold is None:
+            raise InputError(
+                f"nothing is below {calls['height'].min():g}, so the profile seems cut at a higher "
+                "threshold than the calibration; give the threshold of the export"
+            )
+        return [("all", "no peak is near the threshold: check that the export has it")]
+
+    def markers_to_simulate(self, frequencies: Frequencies) -> list[str]:
+        return list(self.markers)
+
+    def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
+        def draw_of(marker: str, own: MarkerCalibration) -> MarkerDraw:
+            def noise(covered: set[str]) -> dict[str, float]:
+                carried = [allele for genotype in mixture.people for allele in genotype[marker]]
+                weights = pareto_weights(own.threshold, own.noise_lambda)
+                found: dict[str, float] = {}
+                for _ in range(rng.geometric(own.noise_p) - 1):
+                    if name := misread(carried, covered | set(map(identity, found)), rng):
+                        found[name] = rng.choice(NOISE_HEIGHTS, p=weights / weights.sum())
+                return found
+
+            return MarkerDraw(
+                own.threshold, own.efficiency, lambda a: own.products(marker, a), noise
+            )
+
+        applied = self._applied({})
+        draws = {
+            m: draw_of(m, own) for m, own in applied.items() if m in mixture.frequencies.markers
+        }
+        return simulate_markers(self.family, draws, self.kit, mixture, rng)
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """A row a marker. `BW1` is that stutter's intercept, and `BW1_slope` its slope."""
+        rows = {marker: own.to_json() for marker, own in self.markers.items()}
+        for row in rows.values():
+            for kind, coefficients in row.pop("stutter").items():
+                row |= zip((kind, f"{kind}_slope", f"{kind}_slope2"), coefficients, strict=False)
+        return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("marker")
+
+    def kit_table(self) -> pd.DataFrame:
+        types = [" ".join(own.stutter) for own in self.markers.values()]
+        columns = ["threshold", "efficiency", "noise_p", "noise_lambda"]
+        return self.parameters[columns].assign(stutter=types)
+
+    def curves(self) -> pd.DataFrame:
+        """Each type's stutter proportion, and the noise above each height, by marker."""
+        lengths, frames = np.arange(5.0, 21), []
+        for marker, own in self.markers.items():
+            x = np.geomspace(own.threshold, 10 * own.threshold, 20)
+            lines = [("noise alleles above a height", "height", x, map(own.noise_above, x))]
+            for kind, coefficients in own.stutter.items():
+                y = [stutter_proportion(coefficients, (length, 5)) for length in lengths]
+                lines.append((f"{kind} stutter proportion", "block length", lengths, y))  # type: ignore[arg-type]
+            for panel, covariate, x, values in lines:
+                line = {"panel": panel, "covariate": covariate, "x": x, "y": list(values)}
+                frames.append(pd.DataFrame(line | {"marker": marker}))
+        return pd.concat(frames, ignore_index=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"parameters": {marker: own.to_json() for marker, own in self.markers.items()}}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "GammaModel":
+        markers: dict[str, MarkerCalibration] = {}
+        for name, own in stored["parameters"].items():
+            if marker_name(name) in markers:
+                raise InputError(f"marker {name} is listed twice")
+            try:
+                markers[marker_name(name)] = MarkerCalibration.from_json(own)
+            except InputError as error:
+                raise InputError(f"marker {name}: {error}") from None
+        return cls(markers)
+
+
+class NegativeBinomialModel(GammaModel):
+    name = "negative-binomial"
+    family = NEGATIVE_BINOMIAL
+
+
+def _edges(readings: Readings, calibration: MarkerCalibration) -> list[Edge]:
+    """Every seen parent of every seen product. A product that was not seen takes nothing."""
+    if calibration.stutter:
+        refuse_raw_sequences(readings.marker, readings.alleles)
+    places = readings.places
+    return [
+        Edge(parent, product, proportion)
+        for parent in readings.alleles
+        for product, proportion in calibration.products(readings.marker, parent)
+        if identity(product) in places
+    ]
+
+
+def _signal(
+    readings: Readings, calibration: MarkerCalibration, edges: Sequence[Edge], sizes: np.ndarray
+) -> MarkerSignal:
+    places, flows = readings.places, np.eye(len(readings.alleles))
+    for edge in edges:
+        parent, product = places[identity(edge.parent)], places[identity(edge.product)]
+        flows[[parent, product], parent] += [-edge.proportion, edge.proportion]
+    for place in np.flatnonzero(flows.diagonal() <= 0)[:1]:
+        raise InputError(
+            f"marker {readings.marker}: by the calibration, stutter takes all of the reads of "
+            f"{readings.alleles[place]!r}"
+        )
+    seen = readings.heights > 0
+    heights = np.where(seen, readings.heights, readings.threshold)
+    with np.errstate(divide="ignore"):
+        each = np.log1p(-calibration.noise_p)
+    each += log_pareto(heights, readings.threshold, calibration.noise_lambda)
+    positions = [
+        Position({int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)}, own, log_noise)
+        for row, own, log_noise in zip(
+            flows, readings.heights, np.where(seen, each, 0).sum(axis=1), strict=True
+        )
+    ]
+    return MarkerSignal(readings, positions, sizes, seen.shape[1] * np.log(calibration.noise_p))

@@ -1,0 +1,131 @@
+"""One sample, or its replicates, as a depth model sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stratum.components.depth import GAMMA, Family
+from stratum.engine.dose_plan import bytes_needed
+from stratum.errors import InputError
+from stratum.genetics.genotypes import Proposition
+from stratum.genetics.lengths import FragmentLengths
+from stratum.models.base import MixtureParameters, Nuisance
+from stratum.models.depth import parameters as priors
+from stratum.models.depth.likelihood import (
+    DepthLikelihood,
+    MarkerSignal,
+    depth_likelihood,
+    plan_marker,
+)
+from stratum.models.depth.parameters import NAMES, SLOPE_ORIGIN, Efficiencies, LogNormal
+from stratum.models.depth.readings import Notes, Readings
+
+
+def sizes_of(readings: Readings, lengths: FragmentLengths | None) -> np.ndarray:
+    """In hundreds of bp from the origin. The remainder allele takes the marker's longest."""
+    if lengths is None:
+        return np.zeros(len(readings.frequencies))
+    seen = [lengths.size(readings.marker, allele) for allele in readings.alleles]
+    return (np.array([*seen, lengths.largest(readings.marker)]) - SLOPE_ORIGIN) / 100
+
+
+def lengths_for_degradation(
+    kit: FragmentLengths | None, degradation: bool | None
+) -> FragmentLengths | None:
+    """Degradation is on whenever there are lengths for it, unless it is turned off."""
+    if degradation and kit is None:
+        raise InputError("degradation needs fragment lengths; give the kit, by name or as a table")
+    return None if degradation is False else kit
+
+
+@dataclass(frozen=True)
+class DepthEvidence:
+    personal_degradation: ClassVar[bool] = False
+    cells: ClassVar[float] = float("inf")
+
+    family: Family
+    signals: Sequence[MarkerSignal]
+    efficiencies: Efficiencies
+    notes: Notes
+    settings: dict[str, Any]
+
+    @property
+    def markers(self) -> list[str]:
+        return [signal.readings.marker for signal in self.signals]
+
+    @property
+    def nuisance(self) -> list[Nuisance]:
+        return self._parameters[1]
+
+    @property
+    def nuisance_count(self) -> int:
+        return len(self.nuisance)
+
+    @property
+    def log_likelihood_without_dna(self) -> float:
+        return sum(
+            own.log_constant + sum(position.log_noise for position in own.positions)
+            for own in self.signals
+        )
+
+    def alleles(self, marker: str) -> list[str]:
+        readings = self.signals[self.markers.index(marker)].readings
+        return [readings.alleles[at] for at in np.argsort(-readings.heights.sum(axis=1))]
+
+    def memory(self, proposition: Proposition) -> float:
+        return bytes_needed([plan_marker(signal, proposition)[0] for signal in self.signals])
+
+    def likelihood(self, proposition: Proposition) -> DepthLikelihood:
+        return depth_likelihood(self.family, self.signals, self._parameters[0], proposition)
+
+    def describe(self, nuisance: np.ndarray) -> dict[str, float]:
+        own = self._parameters[0].at(nuisance)
+        cv = np.sqrt(self.family.squared_cv(own.mean, own.dispersion))
+        values = own.mean, cv, np.exp(own.log_slope), own.back, own.forward
+        named = dict(zip(NAMES, map(float, values), strict=True))
+        named = {n.name: named[n.name] for n in self.nuisance if n.name in NAMES}
+        if self.efficiencies.sds is not None:
+            pairs = zip(self.markers, own.efficiencies.tolist(), strict=True)
+            named |= {f"efficiency {marker}": value for marker, value in pairs}
+        return named
+
+    def parameters(self, proportions: Sequence[float], **values: float) -> MixtureParameters:
+        """One draw, from the `mean`, `cv` and the other values that `describe` names."""
+        names = [own.name for own in self.nuisance if own.name in NAMES]
+        if set(values) != set(names):
+            raise InputError(f"this model's parameters are {', '.join(names)}")
+        given: Mapping[str, float] = dict.fromkeys(NAMES, 0.0) | values
+        mean, cv, slope, back, forward = (given[name] for name in NAMES)
+        dispersion = cv**2 - self.family.squared_cv(mean, 0.0)
+        natural = np.r_[mean, dispersion, slope, np.divide([back, forward], 1 - back - forward)]
+        rows = [NAMES.index(name) for name in names]
+        if not (natural[rows] > 0).all():
+            raise InputError("every parameter must be positive, and the cv above the Poisson's")
+        own, nuisance = self._parameters[0], np.zeros(self.nuisance_count)
+        nuisance[: len(rows)] = np.linalg.solve(
+            own.loadings[rows, : len(rows)], np.log(natural[rows]) - own.centres[rows]
+        )
+        shares = np.array(proportions, dtype=float)[:, None]
+        return MixtureParameters(shares, 0 * shares, nuisance[:, None])
+
+    @cached_property
+    def _parameters(self) -> tuple[priors.SampleParameters, list[Nuisance]]:
+        readings = [signal.readings for signal in self.signals]
+        heights = np.concatenate([own.heights.mean(axis=1) for own in readings])
+        sizes = np.concatenate([signal.sizes[:-1] for signal in self.signals])
+        # An empty marker hides some signal below the threshold.
+        total = sum(max(own.heights.mean(axis=1).sum(), own.threshold / 2) for own in readings)
+        flows = np.array([f for s in self.signals for p in s.positions for f in p.sources.values()])
+        own_priors = (
+            LogNormal(total / self.efficiencies.values.sum() / 2, priors.MEAN_SPREAD),
+            priors.GAMMA_DISPERSION if self.family is GAMMA else priors.COUNT_DISPERSION,
+            priors.SLOPE if any(signal.sizes.any() for signal in self.signals) else None,
+            priors.BACK_RATIO if flows[:, 1].any() else None,
+            priors.FORWARD_RATIO if flows[:, 2].any() else None,
+        )
+        seen = sum(int(np.count_nonzero(own.heights)) for own in readings)
+        centre = np.average(sizes, weights=heights)
+        return priors.sample_parameters(own_priors, centre, seen, self.efficiencies)

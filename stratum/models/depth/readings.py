@@ -1,0 +1,186 @@
+"""The alleles that a sample's replicates show at each marker, and checks on them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from stratum.errors import InputError
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.genotypes import Genotype
+from stratum.genetics.kit import likely_threshold
+from stratum.genetics.names import AMELOGENIN, OFF_LADDER, identity, is_length, is_y_marker
+from stratum.genetics.sequences import is_unbracketed
+from stratum.models.base import EMPTY_PROFILE
+
+MAX_REPLICATES = 12
+MAX_ALLELES = 60
+Notes = list[tuple[str, str]]
+
+_LOWEST_RFU = 50
+"""Below this, baseline noise and pull-up abound, and these models have no place for them."""
+
+
+class Readings(NamedTuple):
+    """One marker. Its last allele, after those seen, is the remainder: all the others."""
+
+    marker: str
+    threshold: float
+    alleles: list[str]
+    """Those at or above the threshold in any replicate."""
+    heights: Float[np.ndarray, "alleles replicates"]
+    """0 where a replicate lacks the allele."""
+    frequencies: Float[np.ndarray, " alleles+1"]
+
+    @property
+    def places(self) -> dict[str, int]:
+        return {identity(allele): place for place, allele in enumerate(self.alleles)}
+
+
+def default_threshold(peaks: pd.DataFrame, fewest_reads: float, slack: float = 1.0) -> float:
+    """Where the export was cut, as far as its lowest peak tells, but not in the noise.
+
+    A lowest peak under `slack` times the usual threshold is put down to chance.
+    """
+    calls = peaks[peaks["height"] > 0]
+    if calls.empty:
+        raise InputError(EMPTY_PROFILE)
+    lengths = all(is_length(name) or name == OFF_LADDER for name in calls["allele"].unique())
+    usual, cut = _LOWEST_RFU if lengths else fewest_reads, likely_threshold(calls["height"].min())
+    return cut if cut >= slack * usual else usual
+
+
+def merged_calls(peaks: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
+    """Heights by marker, allele and sample. An allele keeps the first of its spellings.
+
+    The reads of one sequence add up. Of two capillary peaks with one name, the taller counts.
+    """
+    calls: dict[str, dict[str, dict[str, float]]] = {m: {} for m in peaks["marker"].unique()}
+    spellings: dict[tuple[str, str], str] = {}
+    columns = (peaks[name].tolist() for name in ("sample", "marker", "allele", "height"))
+    for sample, marker, allele, height in zip(*columns, strict=True):
+        if allele and allele != OFF_LADDER:
+            own = calls[marker].setdefault(
+                spellings.setdefault((marker, identity(allele)), allele), {}
+            )
+            before = own.get(sample, 0.0)
+            own[sample] = max(before, height) if is_length(allele) else before + height
+    return calls
+
+
+def scored_markers(
+    peaks: pd.DataFrame, listed: Collection[str], only_listed: bool, frequencies: Frequencies
+) -> tuple[list[str], Notes]:
+    """The markers to score, and a note on each that is not, or that a replicate has no row for.
+
+    `listed` are the markers of the calibration or kit. Those have dropped out if they have no row.
+    """
+    rows = set(zip(peaks["sample"].tolist(), peaks["marker"].tolist(), strict=True))
+    samples = list(peaks["sample"].unique())
+    if len(samples) > MAX_REPLICATES:
+        raise InputError(f"the limit is {MAX_REPLICATES} replicates, not {len(samples)}")
+    scored, notes = [], []
+    for marker in dict.fromkeys([*peaks["marker"].unique(), *listed]):
+        lacking = [sample for sample in samples if (sample, marker) not in rows]
+        if marker in frequencies.markers and (marker in listed or not only_listed):
+            scored.append(marker)
+            where = f" in {', '.join(lacking)}" * (len(samples) > 1)
+            notes += [(marker, f"no row{where}: taken as dropped out")] * bool(lacking)
+        elif len(lacking) < len(samples) or only_listed:
+            reason = "no calibration" if marker in frequencies.markers else "no frequencies"
+            reason = "a sex marker" if marker == AMELOGENIN or is_y_marker(marker) else reason
+            notes.append((marker, f"unused: {reason}"))
+    if not set(scored) & set(peaks["marker"]):
+        whose = "calibration and the frequency table" if only_listed else "frequency table"
+        raise InputError(f"none of the sample's markers is in the {whose}")
+    return scored, notes
+
+
+def read_markers(
+    peaks: pd.DataFrame,
+    thresholds: Mapping[str, float],
+    frequencies: Frequencies,
+    typed: Mapping[str, Genotype],
+) -> tuple[list[Readings], Notes]:
+    """The readings at each marker of `thresholds`, and notes on what they leave out or assume."""
+    calls, samples = merged_calls(peaks), list(peaks["sample"].unique())
+    markers = []
+    for marker, threshold in thresholds.items():
+        seen = {
+            a: own for a, own in calls.get(marker, {}).items() if max(own.values()) >= threshold
+        }
+        if len(seen) > MAX_ALLELES:
+            raise InputError(
+                f"marker {marker} has {len(seen)} alleles, and the limit is {MAX_ALLELES}; "
+                "raise the threshold"
+            )
+        heights = np.array([[own.get(sample, 0.0) for sample in samples] for own in seen.values()])
+        heights = np.where(heights >= threshold, heights, 0.0).reshape(len(seen), len(samples))
+        carried = [allele for genotype in typed.values() for allele in genotype.get(marker, ())]
+        shares = _frequencies_of(marker, list(seen), carried, frequencies)
+        markers.append(Readings(marker, threshold, list(seen), heights, shares))
+    if not any(own.alleles for own in markers):
+        raise InputError(EMPTY_PROFILE)
+
+    _refuse_other_kit(markers, calls)
+    strays = peaks[
+        (peaks["allele"] == OFF_LADDER) & (peaks["height"] >= peaks["marker"].map(thresholds))
+    ]
+    notes = [(marker, "an off-ladder peak is left out") for marker in strays["marker"].unique()]
+    return markers, notes + _check_names(markers, frequencies)
+
+
+def refuse_raw_sequences(marker: str, alleles: Iterable[str]) -> None:
+    if any(map(is_unbracketed, alleles)):
+        raise InputError(
+            f"marker {marker}: stutter is found from bracket names such as [AATG]10, and not from "
+            "raw sequences"
+        )
+
+
+def _frequencies_of(
+    marker: str, seen: list[str], carried: Iterable[str], frequencies: Frequencies
+) -> np.ndarray:
+    table = frequencies.covering(marker, seen)
+    if len(table) == len(seen):
+        # An allele that a typed person has cannot be impossible in the unknowns.
+        table = frequencies.covering(marker, [*seen, *carried])
+    own = [table.pop(identity(allele)) for allele in seen]
+    return np.array([*own, sum(table.values())])
+
+
+def _refuse_other_kit(markers: list[Readings], with_rows: Collection[str]) -> None:
+    """Markers fade out one after another. They do not go missing beside strong ones."""
+    absent = [own.marker for own in markers if own.marker not in with_rows]
+    present = [own for own in markers if own.marker in with_rows]
+    if len(absent) > 2 and all(
+        o.heights.max(initial=0) > 4 * max(25, o.threshold) for o in present
+    ):
+        raise InputError(
+            f"not the kit of the calibration or --kit: a strong profile has no row for "
+            f"{', '.join(absent[:4])}; leave markers that were not typed out of the frequency table"
+        )
+
+
+def _check_names(markers: list[Readings], frequencies: Frequencies) -> Notes:
+    """Alleles that are named otherwise than in the table would all look rare, and inflate an LR."""
+    notes, strange = [], []
+    for own in (own for own in markers if own.alleles):
+        table, heights = frequencies.by_identity(own.marker), own.heights.max(axis=1)
+        new = np.array([identity(allele) not in table for allele in own.alleles])
+        tall = heights > 0.5 * heights.max()
+        if new[tall].any():
+            notes.append(
+                (own.marker, "a tall allele is not in the frequency table: it gets the floor")
+            )
+        # A lone reading near the threshold may be noise.
+        if new[tall].mean() > 0.5 and (heights.max() > 3 * own.threshold or new.sum() > 1):
+            strange.append(own.marker)
+    if len(strange) > 1:
+        raise InputError(
+            f"the frequency table lacks the tall alleles of {', '.join(strange)}; do both name "
+            "alleles alike, and over the same range of the sequence?"
+        )
+    return notes

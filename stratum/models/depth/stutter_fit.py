@@ -1,0 +1,122 @@
+"""Beta regressions of stutter proportions on block lengths, all fitted at once."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from stratum.components.special import log_gamma
+from stratum.engine.fit import Fit, maximise
+from stratum.engine.plan import doubled
+from stratum.engine.precision import jit_for_one_core
+
+_SIGNIFICANT = 1.959963984540054
+"""A slope this many standard errors above 0 has a two-sided p of 0.05."""
+
+
+class Stutter(NamedTuple):
+    proportion: float
+    block_lengths: tuple[int, ...]
+
+
+class _Regression(NamedTuple):
+    """Stutters with the same block lengths make one row."""
+
+    design: Float[np.ndarray, "*groups rows 3"]
+    """A 1, then each standardised block length, or 0 where the regression leaves it out."""
+    totals: Float[np.ndarray, "*groups rows 3"]
+    """The count, and the sums of the logs of the proportions and of their complements."""
+    start: Float[np.ndarray, "*groups 4"]
+    """The three coefficients, and the log of the precision."""
+    steps: Float[np.ndarray, "*groups 4"]
+
+
+def fit_stutter(groups: Sequence[Sequence[Stutter]]) -> list[tuple[float, ...]]:
+    """Each group's intercept, with those slopes that are positive and significant."""
+    if not groups:
+        return []
+    rows = doubled(16, max(len({stutter.block_lengths for stutter in own}) for own in groups))
+    candidates = [
+        (index, *_regression(own, slopes, rows))
+        for index, own in enumerate(groups)
+        for slopes in _slopes_to_try(own)
+    ]
+    regressions = [regression for _, regression, _ in candidates]
+    regressions += regressions[-1:] * (doubled(128, len(regressions)) - len(regressions))
+    fits = jax.device_get(_climb(_Regression(*map(np.array, zip(*regressions, strict=True)))))
+
+    # Proportions that are all alike have no maximum, and their mean stands.
+    best: dict[int, tuple[int, float, np.ndarray]] = {}
+    for (index, own, to_lengths), point, value, converged in zip(
+        candidates, fits.point, fits.value, fits.converged, strict=False
+    ):
+        point = own.start + own.steps * point * converged
+        used = np.flatnonzero(own.design.any(axis=0))
+        if len(used) == 1 or (converged and _z_scores(own, point, used)[1:].min() > _SIGNIFICANT):
+            candidate = len(used), value, (to_lengths @ point[:3])[: used[-1] + 1]
+            best[index] = max(best.get(index, candidate), candidate, key=lambda own: own[:2])
+    return [tuple(best[index][2].tolist()) for index in range(len(groups))]
+
+
+def _slopes_to_try(stutters: Sequence[Stutter]) -> list[tuple[int, ...]]:
+    lengths = np.array([stutter.block_lengths for stutter in stutters], dtype=float)
+    lengths -= lengths.mean(axis=0)
+    blocks = range(lengths.shape[1])
+    subsets = [own for size in range(1, len(blocks) + 1) for own in combinations(blocks, size)]
+    return [(), *(own for own in subsets if np.linalg.matrix_rank(lengths[:, own]) == len(own))]
+
+
+def _regression(
+    stutters: Sequence[Stutter], slopes: tuple[int, ...], rows: int
+) -> tuple[_Regression, Float[np.ndarray, "3 3"]]:
+    """A regression, and the map from its coefficients to those of the block lengths themselves."""
+    proportions = np.array([stutter.proportion for stutter in stutters])
+    lengths = np.array([stutter.block_lengths for stutter in stutters], dtype=float)
+    distinct, row = np.unique(lengths, axis=0, return_inverse=True)
+    design, totals, to_lengths = np.zeros((rows, 3)), np.zeros((rows, 3)), np.diag([1.0, 0, 0])
+    design[:, 0] = 1
+    for block in slopes:
+        centre, spread = lengths[:, block].mean(), lengths[:, block].std()
+        design[: len(distinct), block + 1] = (distinct[:, block] - centre) / spread
+        to_lengths[[0, block + 1], block + 1] = -centre / spread, 1 / spread
+    np.add.at(
+        totals, row, np.transpose([proportions**0, np.log(proportions), np.log1p(-proportions)])
+    )
+
+    mean, count = proportions.mean(), len(proportions)
+    precision = mean * (1 - mean) / max(proportions.var(), 1e-10)
+    start = np.array([np.log(mean / (1 - mean)), 0, 0, np.log(precision)])
+    steps = (count * np.array([*[precision * mean * (1 - mean)] * 3, 0.5])) ** -0.5
+    return _Regression(design, totals, start, steps), to_lengths
+
+
+@jit_for_one_core
+@jax.vmap
+def _climb(own: _Regression) -> Fit:
+    def log_likelihood(step: Array) -> Array:
+        point = own.start + own.steps * step
+        mean, precision = jax.nn.sigmoid(own.design @ point[:3]), jnp.exp(point[3])
+        shapes = precision * jnp.stack([mean, 1 - mean], axis=1)
+        normaliser = log_gamma(precision) - log_gamma(shapes).sum(axis=1)
+        return own.totals[:, 0] @ normaliser + ((shapes - 1) * own.totals[:, 1:]).sum()
+
+    return maximise(log_likelihood, jnp.zeros(4), tolerance=1e-5, max_evaluations=150)
+
+
+def _z_scores(own: _Regression, point: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Wald's, by the expected information."""
+    from scipy.special import expit, polygamma  # Only calibration needs SciPy.
+
+    mean, precision = expit(own.design @ point[:3]), np.exp(point[3])
+    moved = own.design[:, used] * (mean * (1 - mean))[:, None]
+    information = np.zeros((len(used) + 1,) * 2)
+    # Each of the two shapes, and their sum, brings a trigamma times its slopes' outer product.
+    for sign, share, change in [(1, mean, moved), (1, 1 - mean, -moved), (-1, mean**0, 0 * moved)]:
+        slopes = precision * np.column_stack([change, share])
+        weights = sign * own.totals[:, 0] * polygamma(1, share * precision)
+        information += slopes.T @ (weights[:, None] * slopes)
+    return point[used] / np.sqrt(abs(np.linalg.pinv(information).diagonal()[:-1]))
