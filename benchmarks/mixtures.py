@@ -65,9 +65,8 @@ def count(data: Path, model: str, maximum: str) -> None:
     true = truth.set_index("sample")["contributors"].astype(int)
     for ratio in (0, 0.1, 0.15, 0.2, 0.25, 0.3):
         counts = stratum.maximum_allele_count(peaks, THRESHOLD, ratio)
-        print(
-            f"maximum allele count, stutter filter {ratio}: {(counts == true[counts.index]).mean():.3f}"
-        )
+        right = (counts == true[counts.index]).mean()
+        print(f"maximum allele count, back stutter filter {ratio}: {right:.3f}")
 
 
 def maxima(data: Path, cases: int = 150, starts: int = 24) -> None:

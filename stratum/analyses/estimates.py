@@ -32,7 +32,7 @@ class Estimate:
     parameters: pd.DataFrame
     """`estimate` and `standard_error`, or the posterior mean and standard deviation."""
     at_bound: list[str]
-    """Parameters that are fitted at or near their least value. They have no standard error."""
+    """Parameters that are fitted at or near a bound. They have no standard error."""
     log_prior: float = 0.0
     """What parameters that keep their prior added to the log-likelihood in the fit."""
     error: float = 0.0
@@ -156,7 +156,8 @@ def _at_maximum(evidence: Evidence, proposition: Proposition, maximum: Maximum) 
 
     at_bound = list(estimates.index[: len(order)][estimates.iloc[: len(order)] < _NEAR_ZERO])
     for own, root in zip(evidence.nuisance, point[NUISANCE:], strict=False):
-        at_bound += [own.name] * bool(own.log_spread and root**2 < _NEAR_ZERO)
+        at_limit = own.limit and np.cos(root / own.limit) ** 2 < _NEAR_ZERO
+        at_bound += [own.name] * bool(at_limit or (own.log_spread and root**2 < _NEAR_ZERO))
     errors[at_bound] = np.nan
     return Estimate(
         proposition,

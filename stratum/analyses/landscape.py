@@ -1,8 +1,8 @@
 """A mixture's likelihood in coordinates that suit the fitter, and one climb on it.
 
 A point holds the roots of the proportions, any standard normal decay rates, and the model's
-nuisance parameters. One of those that may vanish is a root too. So a bound is an ordinary point for
-the fitter, and one where the likelihood is about as curved as anywhere else.
+nuisance parameters. One of those that may vanish is a root too, and one with limits is an angle. So
+a bound is an ordinary point for the fitter, where the likelihood is as smooth as anywhere else.
 """
 
 from typing import NamedTuple
@@ -35,6 +35,8 @@ class Coordinates(NamedTuple):
     degradation_sd: Float[AnyArray, ""]
     log_spreads: Float[AnyArray, " nuisance"]
     """0 for a nuisance parameter that is no root."""
+    limits: Float[AnyArray, " nuisance"]
+    """0 for one that is no angle."""
     penalised: Float[AnyArray, " coordinates"]
 
     def parameters(self, point: AnyArray) -> MixtureParameters:
@@ -43,6 +45,10 @@ class Coordinates(NamedTuple):
         shares = roots**2 / (roots**2).sum() + _FLOOR * self.present
         rooted = self.log_spreads > 0
         nuisance = xp.where(rooted, xp.log(rest**2 + _FLOOR) / (self.log_spreads + ~rooted), rest)
+        limited = self.limits > 0
+        nuisance = xp.where(
+            limited, self.limits * xp.sin(rest / (self.limits + ~limited)), nuisance
+        )
         arrays = shares / shares.sum(), self.degradation_sd * traits, nuisance
         return MixtureParameters(*(values[:, None] for values in arrays))
 
@@ -70,20 +76,24 @@ class Landscape:
         self.evidence, self.likelihood, self.proposition = evidence, likelihood, proposition
         self.people = people = proposition.contributors
         self.evaluations = 0
-        self._resolutions, spreads, penalised = np.zeros(
-            (3, NUISANCE + max(5, evidence.nuisance_count))
-        )
+        size = NUISANCE + max(5, evidence.nuisance_count)
+        self._resolutions, spreads, limits, penalised = np.zeros((4, size))
         if evidence.personal_degradation and degradation_sd and people > 1:
             self._resolutions[TRAITS : TRAITS + people] = 0.4
             penalised[TRAITS : TRAITS + people] = 1
         for at, own in enumerate(evidence.nuisance, start=NUISANCE):
-            spreads[at], penalised[at] = own.log_spread or 0, not own.free
+            spreads[at], limits[at] = own.log_spread or 0, own.limit or 0
+            penalised[at] = not own.free
             self._resolutions[at] = own.resolution * (spreads[at] / 2 or 1)
         self._rooted = spreads > 0
         self._share_resolution = 0.08 / np.sqrt(len(evidence.markers))
         present = np.arange(TRAITS) < people
         self.coordinates = Coordinates(
-            present, np.array(degradation_sd, float), spreads[NUISANCE:], penalised
+            present,
+            np.array(degradation_sd, float),
+            spreads[NUISANCE:],
+            limits[NUISANCE:],
+            penalised,
         )
         self._on_device = jax.device_put(self.coordinates)
 
@@ -142,8 +152,10 @@ def _climb(
 ) -> Fit:
     def terms(moved: Array) -> Array:
         point = start + steps @ moved
-        by_marker = likelihood.by_marker(coordinates.parameters(point))[:, 0]
-        return jnp.append(by_marker, -(coordinates.penalised @ point**2) / 2)
+        parameters = coordinates.parameters(point)
+        standard = jnp.concatenate([point[:NUISANCE], parameters.nuisance[:, 0]])
+        log_prior = -(coordinates.penalised @ standard**2) / 2
+        return jnp.append(likelihood.by_marker(parameters)[:, 0], log_prior)
 
     shape = (likelihood.markers + 1,)
     return maximise(

@@ -210,8 +210,7 @@ def lr(
         raise type(error)(f"{place}: {error}") from None
     for name, estimate in zip(("Hp", "Hd"), estimates, strict=True):
         notes += [
-            ("all", f"under {name}, {own} is at or near its lower bound")
-            for own in estimate.at_bound
+            ("all", f"under {name}, {own} is at or near its bound") for own in estimate.at_bound
         ]
     settings: dict[str, Any] = {"samples": list(runs), "model": model.name, "method": method}
     settings |= observed.settings | {"min_frequency": table.minimum}

@@ -103,11 +103,16 @@ def _settled(landscape: Landscape, peak: Peak) -> Maximum:
         curvatures, axes = np.linalg.eigh(-(changes + changes.T) / 2)
         root = axes / np.sqrt(np.maximum(abs(curvatures), _FLATTEST))
         saddle = curvatures.min(initial=0) < -0.02
+        maximum = Maximum(landscape, peak.point, here.terms, steps @ root)
         if not saddle and np.sum((here.slope @ root) ** 2) / 2 < _SETTLED:
-            return Maximum(landscape, peak.point, here.terms, steps @ root)
+            return maximum
         start = peak.point + saddle * 0.3 * steps @ axes[:, 0]
         tamed = axes / np.sqrt(np.maximum(abs(curvatures), 0.01))
-        peak = max(peak, landscape.climb(start, steps=steps @ tamed), key=lambda own: own.value)
+        onward = landscape.climb(start, steps=steps @ tamed)
+        # On level ground, the curvature may promise what no step can find.
+        if onward.value < here.value + _SETTLED / 10 and abs(here.slope).max() < 0.02:
+            return maximum
+        peak = max(peak, onward, key=lambda own: own.value)
     raise FitError(
         f"the fit of {landscape.proposition} did not converge, so there is no LR; a profile with "
         "very few peaks may have no maximum"

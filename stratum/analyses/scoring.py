@@ -144,12 +144,11 @@ def maximum_allele_count(
         limits: dict[tuple[str, str], float] = {}
         for parent, heights in calls.items():
             for kind in STUTTER_TYPES if blocks_of(parent) else (BACK, FORWARD):
-                product, ratio = (
-                    product_of(marker, parent, kind),
-                    back_ratio if kind == BACK else 0.05,
-                )
-                for sample, height in heights.items() if product else ():
-                    key = sample, identity(product.allele)  # type: ignore[union-attr]
+                if (product := product_of(marker, parent, kind)) is None:
+                    continue
+                ratio = back_ratio if kind == BACK else 0.05
+                for sample, height in heights.items():
+                    key = sample, identity(product.allele)
                     limits[key] = max(limits.get(key, threshold), ratio * height)
         alleles = Counter(
             sample

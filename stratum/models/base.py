@@ -43,6 +43,8 @@ class Nuisance(NamedTuple):
     """A maximum leaves out its prior."""
     log_spread: float | None = None
     """Where it stands for ``exp(log_spread * value)`` times something, which may well be 0."""
+    limit: float | None = None
+    """Further from 0 than this, the likelihood stops changing."""
 
 
 class Likelihood(Protocol):

@@ -18,7 +18,7 @@ DOSES = _LARGEST_DOSE * (np.arange(1, _INTERVALS + 4) / (_INTERVALS + 2)) ** 4
 LEVELS = np.array([-2.4, -1.0, 1.0, 2.4])
 """Where a standard normal parameter that changes the curves' shape is evaluated."""
 
-_FURTHEST_LEVEL = 2.8
+FURTHEST_LEVEL = 2.8
 _CUBIC_THROUGH_LEVELS = np.linalg.inv(np.vander(LEVELS, increasing=True))
 _CUBIC_THROUGH_FOUR = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
 
@@ -32,8 +32,9 @@ def to_cubics(
 
 def level_weights(level: Float[Array, " draws"]) -> Float[Array, "levels draws"]:
     """How to blend the curves at `LEVELS` into the one at each draw's level."""
-    level = jnp.clip(level, -_FURTHEST_LEVEL, _FURTHEST_LEVEL)
-    return (jnp.vander(level, 4, increasing=True) @ _CUBIC_THROUGH_LEVELS).T
+    level = jnp.clip(level, -FURTHEST_LEVEL, FURTHEST_LEVEL)
+    # The powers of `jnp.vander` have no slope at 0.
+    return _CUBIC_THROUGH_LEVELS.T @ jnp.stack([level**power for power in range(4)])
 
 
 def interpolate(

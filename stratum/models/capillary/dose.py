@@ -23,7 +23,7 @@ from stratum.engine.recursion import rows_of
 from stratum.engine.terms import table_copies
 from stratum.genetics.genotypes import Proposition
 from stratum.models.base import MixtureParameters, Nuisance
-from stratum.models.capillary.curves import interpolate, level_weights, to_cubics
+from stratum.models.capillary.curves import FURTHEST_LEVEL, interpolate, level_weights, to_cubics
 from stratum.models.capillary.factors import Backgrounds, marker_factors
 from stratum.models.capillary.positions import Positions
 from stratum.models.mixture import REFERENCE_SIZE
@@ -69,7 +69,7 @@ class DoseEvidence:
 
     @property
     def nuisance(self) -> list[Nuisance]:
-        return [Nuisance(name, resolution=0.6) for name in self.log_factors]
+        return [Nuisance(name, resolution=0.6, limit=FURTHEST_LEVEL) for name in self.log_factors]
 
     def describe(self, nuisance: np.ndarray) -> dict[str, float]:
         sds = self.log_factors.items()

@@ -92,6 +92,8 @@ def scored_markers(
             reason = "no calibration" if marker in frequencies.markers else "no frequencies"
             reason = "a sex marker" if marker == AMELOGENIN or is_y_marker(marker) else reason
             notes.append((marker, f"unused: {reason}"))
+    if not listed:
+        notes += [(m, "unused: no row, and no kit") for m in frequencies.markers if m not in scored]
     if not set(scored) & set(peaks["marker"]):
         whose = "calibration and the frequency table" if only_listed else "frequency table"
         raise InputError(f"none of the sample's markers is in the {whose}")

@@ -10,6 +10,7 @@ from stratum.components.depth import Family
 from stratum.genetics.lengths import FragmentLengths
 from stratum.genetics.names import allele_order, identity, is_length, length_of, shifted
 from stratum.genetics.sequences import blocks_of, spelt
+from stratum.models.depth.parameters import SLOPE_ORIGIN
 from stratum.models.mixture import Mixture
 
 _TRIES = 20
@@ -32,7 +33,7 @@ def simulate_markers(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Every stutter product is drawn, whether or not it reaches the threshold."""
-    mean = mixture.amplitude / 2
+    mean = float(mixture.amplitudes(SLOPE_ORIGIN)) / 2
     dispersion = max(mixture.cv**2 - family.squared_cv(mean, 0.0), 1e-9)
     rows = []
     for marker, draw in markers.items():
@@ -42,7 +43,7 @@ def simulate_markers(
             for allele in genotype[marker]:
                 dose = share * draw.efficiency
                 if kit and mixture.decay:
-                    dose *= mixture.amplitudes(kit.size(marker, allele)) / mixture.amplitude
+                    dose *= mixture.amplitudes(kit.size(marker, allele)) / (2 * mean)
                 products = draw.stutter(allele)
                 for name, part in [(allele, 1 - sum(part for _, part in products)), *products]:
                     name = names.setdefault(identity(name), name)
