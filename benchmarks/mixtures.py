@@ -1,7 +1,7 @@
 """Studies on the sequencing paper's 60 real mixtures. DATA holds mixtures/.
 
-python benchmarks/mixtures.py DATA count MODEL MAXIMUM   the number of contributors; resumable
-python benchmarks/mixtures.py DATA maxima                the search against many random starts
+python benchmarks/mixtures.py DATA count MODEL MAXIMUM [free-noise]   counts; resumable
+python benchmarks/mixtures.py DATA maxima   the search against many random starts
 """
 
 import sys
@@ -40,9 +40,10 @@ def study(data: Path, model: str) -> tuple[pd.DataFrame, dict, object, dict]:
     )
 
 
-def count(data: Path, model: str, maximum: str) -> None:
+def count(data: Path, model: str, maximum: str, noise: str = "") -> None:
     peaks, _, frequencies, options = study(data, model)
-    path = RESULTS / f"mixtures-{model}-{maximum}.csv"
+    options |= {"noise_by_frequency": False} if noise else {}
+    path = RESULTS / f"mixtures-{model}-{maximum}{noise}.csv"
     RESULTS.mkdir(exist_ok=True)
     table = pd.read_csv(path) if path.exists() else pd.DataFrame({"sample": []})
     for name, own in peaks.groupby("sample"):

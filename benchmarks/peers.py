@@ -29,6 +29,8 @@ RESULTS = Path(__file__).parent / "results" / "peers.json"
 
 def our_options(case: dict, folder: Path) -> dict:
     settings = case["settings"]
+    # Unless told otherwise, the peers' floor is the table's smallest entry.
+    table = pd.read_csv(folder / case["freq"], sep=None, engine="python", index_col=0)
     options = {
         "references": folder / case["refs"],
         "frequencies": folder / case["freq"],
@@ -37,7 +39,7 @@ def our_options(case: dict, folder: Path) -> dict:
         "contributors": case["Hp"]["K"],
         "samples": case["samples"],
         "theta": settings["theta"],
-        "min_frequency": settings["min_freq"],
+        "min_frequency": settings["min_freq"] or min(table[table > 0].min().min(), 0.1),
         "kit": settings["kit"] and folder / "kits" / f"{settings['kit']}.csv",
     }
     if case["peer"] == "MPSproto":

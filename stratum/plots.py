@@ -14,6 +14,7 @@ from stratum.io.output import replacing
 _DYES = {"B": "#1f66c1", "G": "#2a9147", "Y": "#333333", "R": "#cf2f2f", "P": "#8444b0"}
 _INK = "#1f66c1"
 _MAX_ROWS = 40
+_MAX_PANELS = 24
 _MARKERS_A_LINE = 10
 
 
@@ -103,6 +104,101 @@ def plot_likelihood_ratio(by_marker: pd.Series, proportions: pd.DataFrame, title
     for axes in (left, right):
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title, parse_math=False)
+    return figure
+
+
+def plot_selection(table: pd.DataFrame) -> Figure:
+    """A row for each part: its candidates' errors, and their paired differences from the lowest."""
+    parts = table.groupby("part", sort=False)
+    figure = _Figure(9.5, 0.9 + 0.8 * len(parts) + 0.24 * len(table))
+    grid = figure.subplots(
+        len(parts), 2, squeeze=False, sharey="row", height_ratios=parts.size() + 0.5
+    )
+    for (left, right), (part, own) in zip(grid, parts, strict=True):
+        for row, one in enumerate(own.itertuples()):
+            style = {
+                "color": _DYES["R"] if one.selected else _INK,
+                "fmt": "x" if one.failed else "o",
+            }
+            left.errorbar(one.error, row, xerr=one.sd, **style)
+            right.errorbar(one.difference, row, xerr=2 * one.difference_se, **style)
+        labels = [
+            f"{name} ({n})" for name, n in zip(own["candidate"], own["parameters"], strict=True)
+        ]
+        left.set_yticks(range(len(own)), labels, parse_math=False)
+        left.set(ylim=(len(own) - 0.4, -0.6))
+        left.set_title(part, loc="left", size=11)
+        right.axvline(0, color="0.75", linewidth=1, zorder=0)
+        for axes in (left, right):
+            axes.spines[["top", "right"]].set_visible(False)
+    grid[-1, 0].set_xlabel("prediction error, and its sd over folds")
+    grid[-1, 1].set_xlabel("above the lowest, fold by fold (2 standard errors)")
+    figure.suptitle(
+        "Red is selected, and a cross had a failed fit. In brackets: parameters.", size=9
+    )
+    return figure
+
+
+def plot_readings(marker: str, curves: pd.DataFrame, records: pd.DataFrame | None) -> Figure:
+    """For each component, its height above and its drop-out below, over the records."""
+    components = curves.index.unique(0)
+    figure = _Figure(3.1 * len(components), 5.8)
+    grid = figure.subplots(2, len(components), sharex="col").T
+    for (top, bottom), component in zip(grid, components, strict=True):
+        line, low, high = curves.loc[component], 10.0, 5000.0
+        own = (
+            None
+            if records is None
+            else records[(records["component"] == component) & (records["x"] > 0)]
+        )
+        if own is not None and len(own) > 1:
+            seen, (low, high) = own[own["height"] > 0], own["x"].quantile([0.01, 1]).clip(lower=1)
+            top.scatter(seen["x"], seen["height"], s=4, color="0.3", alpha=0.25, linewidths=0)
+            bands = pd.qcut(own["x"], 15, duplicates="drop")
+            rates = (
+                own.assign(absent=own["height"] == 0)
+                .groupby(bands, observed=True)[["x", "absent"]]
+                .mean()
+            )
+            bottom.plot(rates["x"], rates["absent"], "o", color="0.3", markersize=4, clip_on=False)
+        line = line[line["x"].between(low, high)]
+        top.plot(line["x"], line["mean"], color=_INK)
+        top.fill_between(
+            line["x"], *(line["mean"] + z * line["sd"] for z in (-2, 2)), color=_INK, alpha=0.15
+        )
+        bottom.plot(line["x"], line["absent"], color=_INK)
+        top.set(xscale="log", yscale="log", xlim=(low, high), ylim=(0.8, None))
+        top.set_title(component.replace("_", " "), size=10)
+        bottom.set(
+            xlabel=f"{'parent height' if 'stutter' in component else 'amplitude'} (RFU)",
+            ylim=(0, 1),
+        )
+        for axes in (top, bottom):
+            axes.spines[["top", "right"]].set_visible(False)
+    grid[0, 0].set_ylabel("height (RFU): mean and 2 sd")
+    grid[0, 1].set_ylabel("share absent")
+    figure.suptitle(marker, parse_math=False)
+    return figure
+
+
+def plot_draws(draws: pd.DataFrame, title: str) -> Figure:
+    """A histogram of each of the first parameters, with a line for each chain."""
+    varying = draws.loc[:, draws.std() > 0]
+    names = varying.columns[:_MAX_PANELS]
+    rows = -(-len(names) // 4)
+    figure = _Figure(11, 0.5 + 1.9 * rows)
+    grid = figure.subplots(rows, 4, squeeze=False).ravel()
+    for axes, name in zip(grid, names, strict=False):
+        for _, chain in draws[name].groupby("chain"):
+            axes.hist(chain, np.histogram_bin_edges(draws[name], 30), histtype="step")
+        axes.set_title(name, size=9, parse_math=False)
+        axes.set_yticks([])
+        axes.locator_params("x", nbins=4)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+    for axes in grid[len(names) :]:
+        axes.remove()
+    shown = f" (the first {len(names)} of {varying.shape[1]})" * (varying.shape[1] > len(names))
+    figure.suptitle(f"Posterior of {title}{shown}", parse_math=False)
     return figure
 
 

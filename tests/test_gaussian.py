@@ -122,7 +122,7 @@ def test_mixture_likelihood_equals_enumeration(seed, people, known, theta, thres
     if typed:
         del list(typed.values())[-1]["M1"]
     curves = toy.true_amplitudes(simulation).loc["sample1"]
-    evidence = model.observe(peaks, table, typed, curves)
+    evidence = model.observe_run(peaks, table, typed, curves)
     shares = np.array(simulation.truth.proportions[0].split(";"), dtype=float)
     degradation = np.random.default_rng(seed).normal(0, 0.002, people)
 

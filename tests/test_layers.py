@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "io": {"genetics"},
     "models": {"engine", "components", "genetics"},
     # Results draw themselves through `plots`, which takes plain tables.
-    "analyses": {"models", "engine", "io", "genetics", "plots"},
+    "analyses": {"models", "components", "engine", "io", "genetics", "plots"},
     "plots": {"io"},
 }
 

@@ -38,13 +38,13 @@ def sequenced():
 @pytest.mark.parametrize(("model", "kind"), DEPTH)
 def test_estimates_and_their_standard_errors_cover_the_truth(model, kind):
     options = assays.options(model, kind) | {"kit": assays.KIT}
-    # Stutter that is all above the threshold is the same in the simulator and the likelihood.
-    truth = {"proportion person1": 0.25, "cv": 0.12, "degradation_slope": np.exp(-0.2)}
-    truth["mean"] = 30_000 * np.exp(0.002 * 75)
+    # Stutter is the same in the simulator and the likelihood only where it is above the threshold.
+    truth = {"proportion person1": 0.25, "cv": 0.05, "degradation_slope": np.exp(-0.2)}
+    truth["mean"] = 300_000 * np.exp(0.002 * 75)
     scores = []
     for seed in range(12):
         drawn = stratum.simulate(
-            **options, proportions=[1, 3], amplitude=60_000, decay=-0.002, cv=0.12, seed=seed
+            **options, proportions=[1, 3], amplitude=600_000, decay=-0.002, cv=0.05, seed=seed
         )
         fitted = ratio(drawn.profiles, drawn.genotypes, options, known="person2").hp.parameters
         scores.append((fitted["estimate"] - pd.Series(truth)) / fitted["standard_error"])
@@ -241,7 +241,7 @@ def test_an_impossible_profile_names_its_marker_and_alleles():
 
 
 def test_a_likelihood_without_a_maximum_gives_no_lr():
-    profiles, people = mixture(EUROFORMIX)
+    people = mixture(EUROFORMIX)[1]
     rows = [
         ("s", m, a, 1000 * pair.count(a))
         for m, pair in people["person1"].items()
@@ -250,6 +250,38 @@ def test_a_likelihood_without_a_maximum_gives_no_lr():
     exact = pd.DataFrame(rows, columns=["sample", "marker", "allele", "height"])
     with pytest.raises(FitError, match="no LR"):
         ratio(exact, people, EUROFORMIX, contributors=1, stutter="none")
+
+
+def test_a_lone_peak_at_the_threshold_fails_and_does_not_hang():
+    people = mixture(EUROFORMIX)[1]
+    lone = pd.DataFrame(
+        [{"sample": "s", "marker": "M0", "allele": people["person1"]["M0"][0], "height": 50}]
+    )
+    with pytest.raises(FitError, match="no LR"):
+        ratio(lone, people, EUROFORMIX, contributors=1)
+
+
+def test_a_clean_strong_profile_is_not_taken_as_cut_at_its_lowest_peak():
+    drawn = stratum.simulate(**EUROFORMIX, amplitude=6000, drop_in=0, stutter="none")
+    result = ratio(drawn.profiles, drawn.genotypes, EUROFORMIX, contributors=1, threshold=None)
+    assert "no threshold was given, so it is 50" in set(result.notes["note"])
+
+
+def test_a_failed_replicate_is_refused():
+    profiles, people = mixture(EUROFORMIX, replicates=2)
+    failed = profiles.assign(height=profiles["height"].where(profiles["sample"] == "sample1a", 20))
+    with pytest.raises(InputError, match="times the signal of 'sample1b'"):
+        ratio(failed, people, EUROFORMIX, samples=["sample1a", "sample1b"])
+    with pytest.raises(InputError, match="named twice"):
+        ratio(profiles, people, EUROFORMIX, samples=["sample1a"] * 2)
+
+
+def test_noise_pays_for_its_allele_in_counts_and_on_request(sequenced):
+    profiles, people, usual = sequenced
+    weighed = ratio(profiles, people, GAMMA, noise_by_frequency=True)
+    assert weighed.hd.log_likelihood < usual.hd.log_likelihood + np.log(0.001) / 2
+    counts = stratum.noc(profiles, **GAMMA, max_contributors=1)
+    assert counts.settings["by_sample"]["sample1"]["noise_by_frequency"]
 
 
 def test_a_sum_too_large_for_memory_is_refused_with_its_size(sequenced, monkeypatch):

@@ -37,7 +37,7 @@ def test_every_marker_matches_at_the_fixed_parameters(shared, peer, tolerance, c
                 by_our_names(fixed["per_marker"]),
             )
             if name.startswith("mps_single") and side == "Hd":
-                # The table spells these two common alleles otherwise, and the peer takes them as new.
+                # The table spells these common alleles otherwise, and the peer takes them as new.
                 assert ours.pop("D21S11") > theirs.pop("D21S11") + 4
             assert ours == pytest.approx(theirs, abs=tolerance, rel=0), (name, side)
             compared += 1

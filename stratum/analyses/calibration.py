@@ -1,7 +1,6 @@
 """Calibrate a signal model from single-source profiles, and keep the result."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -10,27 +9,28 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from stratum.analyses.display import Displayed
+from stratum.analyses.training import with_donors
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
-from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, called
-from stratum.genetics.names import identity, is_length
+from stratum.genetics.names import is_length
 from stratum.io.built_in import locate
 from stratum.io.calibrations import read_document, write_document
-from stratum.io.genotypes import Genotypes, assign_donors, genotypes_from_doses, read_genotypes
+from stratum.io.genotypes import Genotypes
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
 from stratum.models.depth.calibrated import GammaModel, NegativeBinomialModel
 from stratum.models.gaussian.model import GaussianModel
+from stratum.models.gaussian.selected import SelectedModel
 from stratum.models.molecular.model import MolecularModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CalibratedModel = MolecularModel | GaussianModel | GammaModel
+CalibratedModel = MolecularModel | GaussianModel | SelectedModel | GammaModel
 MODELS: dict[str, type[CalibratedModel]] = {
     model.name: model
-    for model in (MolecularModel, GaussianModel, GammaModel, NegativeBinomialModel)
+    for model in (MolecularModel, GaussianModel, SelectedModel, GammaModel, NegativeBinomialModel)
 }
 
 
@@ -112,35 +112,26 @@ def calibrate(
             sample's name. With neither, a sample has its donor's name.
         **options: The model's own. `saturation`, for `molecular` and `gaussian`, is the RFU at
             which the instrument saturates; markers with such a peak are left out, here and in
-            every analysis. `gaussian` takes `filters`. `gamma` and `negative-binomial` take
-            `stutter_types` and `fewest_stutters`.
+            every analysis. `gaussian` takes `filters`. `selected` takes those, `candidates` and
+            `pool_dyes`. `gamma` and `negative-binomial` take `stutter_types` and `fewest_stutters`.
 
     Raises:
         InputError: A file or setting cannot be used.
         FitError: The fit did not converge.
     """
+    model = model or ("selected" if {"candidates", "pool_dyes"} & set(options) else None)
     named = model_class(model) if model else None
     peaks = read_profiles(profiles)
     lengths = all(map(is_length, called(peaks)["allele"].unique()))
     chosen: type[CalibratedModel] = named or (MolecularModel if lengths else GammaModel)
     for name in [name for name in options if name not in chosen.calibration_options][:1]:
         raise InputError(f"the calibration of {chosen.name} has no option {name.replace('_', '-')}")
-    if genotypes is None:
-        if "dose" not in peaks or peaks["dose"].isna().any():
-            raise InputError("give the donors' genotypes, or mark their alleles in a column Dose")
-        genotypes = genotypes_from_doses(peaks)
-        if donors is None and donor_pattern is None:
-            donors = peaks[["sample", "donor"]].drop_duplicates()
-    people, samples = read_genotypes(genotypes), list(peaks["sample"].unique())
-    donor_of = assign_donors(samples, people, donors, donor_pattern)
-    peaks = peaks[peaks["sample"].isin(list(donor_of))]
-    by_sample = {sample: people[donor] for sample, donor in donor_of.items()}
+    peaks, by_sample, donor_of, skipped = with_donors(peaks, genotypes, donors, donor_pattern)
     if len(set(donor_of.values())) < chosen.fewest_donors:
         raise InputError(
             f"calibration needs profiles of at least {chosen.fewest_donors} donors: with fewer it "
             "would fit only their alleles, and give their genotypes away"
         )
-    _refuse_wrong_donors(peaks, by_sample)
     with double_precision():
         fitted = chosen.calibrate(peaks, by_sample, threshold, **options)
 
@@ -154,7 +145,7 @@ def calibrate(
         "donors": len(set(donor_of.values())),
         "data_sha256": digest.hexdigest(),
     }
-    return Calibration(fitted, provenance, tuple(s for s in samples if s not in donor_of))
+    return Calibration(fitted, provenance, skipped)
 
 
 def model_class(name: str) -> type[CalibratedModel]:
@@ -165,25 +156,3 @@ def model_class(name: str) -> type[CalibratedModel]:
             "(euroformix needs none)"
         )
     return MODELS[key]
-
-
-def _refuse_wrong_donors(peaks: pd.DataFrame, genotypes: Mapping[str, Genotype]) -> None:
-    """A profile given the wrong donor would be learnt as drop-out and giant noise."""
-    peaks = called(peaks)
-    tallest = peaks.loc[peaks.groupby(["sample", "marker"], sort=False)["height"].idxmax()]
-    tallest = tallest[tallest["height"] >= 100]
-    matches = pd.DataFrame(
-        [
-            (sample, identity(allele) in map(identity, genotypes[sample][marker]))
-            for sample, marker, allele in tallest[["sample", "marker", "allele"]].to_numpy()
-            if marker in genotypes[sample]
-        ],
-        columns=["sample", "own"],
-    )
-    shares = matches.groupby("sample")["own"].agg(["mean", "size"])
-    wrong = shares.index[(shares["size"] >= 6) & (shares["mean"] < 0.65)]
-    if len(wrong):
-        raise InputError(
-            f"the tallest peaks of sample {wrong[0]!r} are not its donor's alleles "
-            f"({len(wrong)} such in all); correct the donors, or leave these samples out"
-        )

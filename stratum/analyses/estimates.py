@@ -1,15 +1,15 @@
-"""Each proposition's likelihood, maximised or integrated over its parameters, as tables."""
+"""Each proposition's likelihood, maximised over its parameters, as tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from stratum.analyses.draws import Posterior
 from stratum.analyses.landscape import NUISANCE, Landscape, Point
 from stratum.analyses.maximum import Maximum, find_maximum
-from stratum.analyses.posterior import MAX_DRAWS, MixturePrior, integrate
-from stratum.errors import FitError
+from stratum.analyses.posterior import MixturePrior
 from stratum.genetics.genotypes import Proposition
 from stratum.models.base import Evidence, MixtureParameters
 
@@ -17,8 +17,6 @@ PROPORTION = "proportion "
 
 _NEAR_ZERO = 1e-3
 """Of a proportion, or of another parameter relative to its usual size."""
-_PRECISION = 0.05
-_DRAWS = 256
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,7 @@ class Estimate:
     log_prior: float = 0.0
     """What parameters that keep their prior added to the log-likelihood in the fit."""
     error: float = 0.0
+    posterior: Posterior | None = None
 
     @property
     def proportions(self) -> pd.DataFrame:
@@ -46,50 +45,11 @@ class Estimate:
 def maximised(
     evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior
 ) -> list[Estimate]:
-    maxima = _maxima(evidence, propositions, prior)
-    return [_at_maximum(evidence, *pair) for pair in zip(propositions, maxima, strict=True)]
+    maxima = find_maxima(evidence, propositions, prior)
+    return [at_maximum(evidence, *pair) for pair in zip(propositions, maxima, strict=True)]
 
 
-def integrated(
-    evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior, seed: int
-) -> list[Estimate]:
-    rng, estimates = np.random.default_rng(seed), []
-    for proposition, maximum in zip(
-        propositions, _maxima(evidence, propositions, prior), strict=True
-    ):
-        # The sampler looks first around the maximum, but not at a bound, where the prior is thin.
-        moves = rng.normal(size=(_DRAWS, maximum.root.shape[1])) @ maximum.root.T
-        around = [maximum.landscape.parameters(maximum.point + own) for own in moves]
-        shares, decays, nuisance = (np.hstack(own).T for own in zip(*around, strict=True))
-        traits = decays / prior.degradation_sd if prior.degradation_sd else decays
-        space = prior.space(proposition, evidence)
-        guesses = space.pack(shares + 0.01 * rng.random(shares.shape), traits, nuisance.clip(-4, 4))
-        integral = integrate(evidence, proposition, prior, rng, guesses)
-        while integral.error > _PRECISION and len(integral.points) < MAX_DRAWS:
-            integral.refine()
-        if not (np.isfinite(integral.log_value) and integral.error <= 0.5):
-            raise FitError(f"the integral for {proposition} did not converge")
-
-        drawn = prior.parameters(space, integral.resample(4 * _DRAWS))
-        draws = pd.DataFrame(
-            _named(evidence, proposition, MixtureParameters(*(v[:, [at]] for v in drawn)))
-            for at in range(4 * _DRAWS)
-        )
-        table = pd.DataFrame({"estimate": draws.mean(), "standard_error": draws.std()})
-        estimates.append(
-            replace(
-                _at_maximum(evidence, proposition, maximum),
-                log_likelihood=integral.log_value,
-                parameters=table.rename_axis("parameter"),
-                at_bound=[],
-                log_prior=0.0,
-                error=integral.error,
-            )
-        )
-    return estimates
-
-
-def _maxima(
+def find_maxima(
     evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior
 ) -> list[Maximum]:
     """Cheap propositions go first, and each starts from the maximum of the one before."""
@@ -119,7 +79,7 @@ def _carried_over(maximum: Maximum, onto: Landscape) -> Point:
     return start
 
 
-def _named(
+def named_parameters(
     evidence: Evidence,
     proposition: Proposition,
     draw: MixtureParameters,
@@ -141,12 +101,12 @@ def _by_share(proposition: Proposition, shares: np.ndarray) -> np.ndarray:
     return np.r_[np.arange(known), known + np.argsort(-shares[known:], kind="stable")]
 
 
-def _at_maximum(evidence: Evidence, proposition: Proposition, maximum: Maximum) -> Estimate:
+def at_maximum(evidence: Evidence, proposition: Proposition, maximum: Maximum) -> Estimate:
     point = maximum.point
     order = _by_share(proposition, point[: proposition.contributors] ** 2)
 
     def values(point: Point) -> dict[str, float]:
-        return _named(evidence, proposition, maximum.landscape.parameters(point), order)
+        return named_parameters(evidence, proposition, maximum.landscape.parameters(point), order)
 
     estimates = pd.Series(values(point), dtype=float)
     # The delta method, along each axis of the fit's uncertainty.

@@ -1,34 +1,33 @@
 """Is this person in the sample? The likelihood ratio of two propositions."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed
-from stratum.analyses.estimates import PROPORTION, Estimate, integrated, maximised
+from stratum.analyses.draws import Posterior
+from stratum.analyses.estimates import PROPORTION, Estimate, maximised
+from stratum.analyses.evidence import Names, listed, observed
+from stratum.analyses.integration import integrated
 from stratum.analyses.models import ModelOptions, choose_model
-from stratum.analyses.people import notes_on_people
 from stratum.analyses.posterior import MixturePrior
-from stratum.engine.precision import double_precision
-from stratum.errors import InputError, StratumError
-from stratum.genetics.genotypes import Genotype, Proposition
+from stratum.engine.nuts import Sampling
+from stratum.errors import InputError
+from stratum.genetics.genotypes import Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
-from stratum.io.genotypes import Genotypes, pick_people, read_genotypes
+from stratum.io.genotypes import Genotypes, pick_people, respelt
 from stratum.io.output import write_json
-from stratum.io.profiles import Profiles, pick_samples, read_profiles
+from stratum.io.profiles import Profiles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METHODS = {"maximise": "maximised", "integrate": "integrated"}
-Names = str | Iterable[str]
+METHODS = {"maximise": "maximised", "integrate": "integrated", "nuts": "integrated"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,7 +125,16 @@ def _as_json(estimate: Estimate) -> dict[str, Any]:
         "parameters": column("estimate"),
         "standard_errors": column("standard_error"),
         "at_bound": estimate.at_bound,
+        **({"diagnostics": _diagnostics(estimate.posterior)} if estimate.posterior else {}),
         "per_marker": estimate.per_marker.to_dict(),
+    }
+
+
+def _diagnostics(posterior: Posterior) -> dict[str, float]:
+    return {
+        "least_effective_draws": posterior.summary["effective_draws"].min(),
+        "largest_r_hat": posterior.summary["r_hat"].max(),
+        "divergences": posterior.divergences,
     }
 
 
@@ -165,7 +173,8 @@ def lr(
         calibration: From `calibrate`, the path of a saved or typed one, or a built-in name.
         min_frequency: The floor on the frequency of an allele that has a peak; 0.001 unless given.
         method: `maximise` over the parameters, as the papers do, or `integrate` over their prior.
-        seed: For `integrate`. A maximum takes no random draws.
+            `nuts` integrates from NUTS draws, which it keeps as each side's `posterior`.
+        seed: For integrating. A maximum takes no random draws.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
 
     Raises:
@@ -174,7 +183,7 @@ def lr(
     """
     model = choose_model(calibration, **options)
     if method not in METHODS or seed < 0:
-        raise InputError(f"the method is {' or '.join(METHODS)}, and the seed is not negative")
+        raise InputError(f"the method is one of {', '.join(METHODS)}, and the seed is not negative")
     if hp is None and hd is None:
         hp, hd = _usual_propositions(references, poi, contributors, known, typed, theta)
     elif (
@@ -187,35 +196,21 @@ def lr(
         raise InputError("give either hp and hd, or references with a poi and the contributors")
     hp, hd = _with_the_same_people(hp, hd)
     table = read_frequencies(frequencies, min_frequency)
-    runs = pick_samples(read_profiles(evidence), samples)
-    if len(runs) > 1 and not samples:
-        shown = ", ".join(map(repr, list(runs)[:3])) + ", ..." * (len(runs) > 3)
-        raise InputError(
-            f"the evidence holds {len(runs)} samples ({shown}); name one, or several as replicates"
-        )
-
-    peaks = pd.concat(runs.values())
-    try:
-        # The matrices here are tiny, so BLAS threads would only spin.
-        with double_precision(), threadpool_limits(1, "blas"):
-            observed = model.observe(peaks, table, hp.people)
-            notes = observed.notes + notes_on_people(hp, observed.markers, table)
-            notes += notes_on_people(hd, observed.markers, table)
-            if method == "maximise":
-                estimates = maximised(observed, [hp, hd], MixturePrior())
-            else:
-                estimates = integrated(observed, [hp, hd], MixturePrior(), seed)
-    except StratumError as error:
-        place = f"{peaks['file'].iloc[0]}, sample {', '.join(map(repr, runs))}"
-        raise type(error)(f"{place}: {error}") from None
+    with observed(evidence, samples, model, table, [hp, hd]) as case:
+        if method == "maximise":
+            estimates = maximised(case.evidence, [hp, hd], MixturePrior())
+        else:
+            sampling = Sampling(seed=seed) if method == "nuts" else None
+            estimates = integrated(case.evidence, [hp, hd], MixturePrior(), seed, sampling)
+    notes = case.notes
     for name, estimate in zip(("Hp", "Hd"), estimates, strict=True):
         notes += [
             ("all", f"under {name}, {own} is at or near its bound") for own in estimate.at_bound
         ]
-    settings: dict[str, Any] = {"samples": list(runs), "model": model.name, "method": method}
-    settings |= observed.settings | {"min_frequency": table.minimum}
-    settings |= {"seed": seed} if method == "integrate" else {}
-    notes_table = pd.DataFrame(list(dict.fromkeys(notes)), columns=["marker", "note"])
+    settings: dict[str, Any] = {"samples": case.samples, "model": model.name, "method": method}
+    settings |= case.evidence.settings | {"min_frequency": table.minimum}
+    settings |= {"seed": seed} if method != "maximise" else {}
+    notes_table = pd.DataFrame(notes, columns=["marker", "note"])
     return LikelihoodRatio(estimates[0], estimates[1], notes_table, settings)
 
 
@@ -229,7 +224,7 @@ def _usual_propositions(
 ) -> tuple[Proposition, Proposition]:
     if poi is None or contributors is None:
         raise InputError("name the person of interest (poi), and the number of contributors")
-    known, typed = ([own] if isinstance(own, str) else list(own) for own in (known, typed))
+    known, typed = listed(known), listed(typed)
     people = list(pick_people(references, [*known, poi, *typed]).items())
     present, theta = len(known), Proposition.theta if theta is None else theta
     hp, hd = (
@@ -247,14 +242,5 @@ def _with_the_same_people(hp: Proposition, hd: Proposition) -> tuple[Proposition
     people = hd.people | hp.people
     for name in [name for name in hd.people if hd.people[name] != people[name]][:1]:
         raise InputError(f"{name!r} has different genotypes in the two propositions")
-    # This respells genotypes that were typed in by hand.
-    clean: Mapping[str, Genotype] = read_genotypes(people) if people else {}
-    hp, hd = (
-        replace(
-            own,
-            known={name: clean[name] for name in own.known},
-            typed={name: clean[name] for name in people if name not in own.known},
-        )
-        for own in (hp, hd)
-    )
-    return hp, hd
+    people = respelt(people)
+    return hp.with_people(people), hd.with_people(people)

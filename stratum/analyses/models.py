@@ -7,14 +7,15 @@ from stratum.errors import InputError
 from stratum.genetics.kit import Threshold
 from stratum.io.kits import KitSource, read_kit
 from stratum.models.base import SignalModel
+from stratum.models.depth.custom import CustomModel, PeakModel
 from stratum.models.depth.euroformix import STUTTER, EuroformixModel
 
 
 class ModelOptions(TypedDict, total=False):
     """The options that every analysis takes. One that the model has no use for is an error."""
 
-    model: str | None
-    """The calibration's own, unless given. `euroformix` takes no calibration."""
+    model: str | PeakModel | SignalModel | None
+    """The calibration's own, unless given. `euroformix` and your own models take no calibration."""
     threshold: Threshold
     """The analytical threshold, or a mapping from markers, dyes and `default` to thresholds."""
     kit: KitSource | None
@@ -31,6 +32,9 @@ class ModelOptions(TypedDict, total=False):
     """`normal` or `log-normal` lets a sample's marker efficiencies stray from the calibrated."""
     efficiency_sd: float | None
     """The spread of that prior, in place of each marker's in the calibration."""
+    noise_by_frequency: bool | None
+    """For `gamma` and `negative-binomial`, weigh a noise allele by its frequency, as an unknown's
+    is weighed. On for counting, and otherwise off, as in MPSproto."""
 
 
 def choose_model(
@@ -44,7 +48,7 @@ def choose_model(
     for name in [name for name in given if name not in model.options][:1]:
         raise InputError(f"the {model.name} model has no option {name.replace('_', '-')}")
     if "stutter" in given:
-        given["stutter"] = given["stutter"].casefold()
+        given["stutter"] = str(given["stutter"]).casefold()
         if given["stutter"] not in STUTTER:
             raise InputError(f"stutter is one of {', '.join(STUTTER)}, not {given['stutter']!r}")
     if "kit" in given:
@@ -52,7 +56,11 @@ def choose_model(
     return model.configured(**given)
 
 
-def _unconfigured(calibration: CalibrationSource | None, name: str | None) -> SignalModel:
+def _unconfigured(calibration: CalibrationSource | None, name: Any) -> SignalModel:
+    if not isinstance(name, str | None):
+        if calibration is not None or not isinstance(name, PeakModel | SignalModel):
+            raise InputError("your own model is a PeakModel or a SignalModel, with no calibration")
+        return CustomModel.of(name) if isinstance(name, PeakModel) else name
     if name and name.casefold() == EuroformixModel.name:
         if calibration is not None:
             raise InputError("the euroformix model takes no calibration")

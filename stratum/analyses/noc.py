@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed, with_progress
+from stratum.analyses.evidence import listed
 from stratum.analyses.models import ModelOptions, choose_model
 from stratum.analyses.people import notes_on_people
 from stratum.analyses.posterior import MixturePrior, log_posterior, weigh_counts
@@ -124,7 +125,10 @@ def noc(
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
     model = choose_model(calibration, **options)
-    known, typed = ([own] if isinstance(own, str) else list(own) for own in (known, typed))
+    # Noise that is cheaper than any person would hide faint contributors.
+    if "noise_by_frequency" in model.options and options.get("noise_by_frequency") is None:
+        model = model.configured(noise_by_frequency=True)
+    known, typed = listed(known), listed(typed)
     named = list(pick_people(references, [*known, *typed]).items())
     people, absent = dict(named[: len(known)]), dict(named[len(known) :])
     # This refuses a maximum below the known people, which would leave no count to check.

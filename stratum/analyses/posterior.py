@@ -50,7 +50,7 @@ class MixturePrior:
     def parameters(self, space: MixtureSpace, points: Points) -> MixtureParameters:
         proportions, traits, nuisance = space.unpack(points)
         arrays = proportions, traits * self.degradation_sd, nuisance
-        return MixtureParameters(*(np.ascontiguousarray(values.T) for values in arrays))
+        return MixtureParameters(*(values.T for values in arrays))
 
 
 def integrate(

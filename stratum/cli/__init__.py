@@ -14,6 +14,8 @@ from stratum.cli.options import (
     Concentration,
     Degradation,
     DegradationSd,
+    DonorPattern,
+    Donors,
     DropIn,
     DropInRate,
     EfficiencyPrior,
@@ -23,8 +25,11 @@ from stratum.cli.options import (
     Known,
     MinFrequency,
     Model,
+    NoiseByFrequency,
     Plot,
+    PoolDyes,
     Profiles,
+    Saturation,
     Seed,
     Stutter,
     Theta,
@@ -52,21 +57,21 @@ def calibrate(
     genotypes: Annotated[
         Path | None, Option(help="The donors' genotypes, unless the profiles have a Dose column.")
     ] = None,
-    donors: Annotated[Path | None, Option(help="A table with columns sample and donor.")] = None,
-    donor_pattern: Annotated[
-        str | None, Option(help="A regular expression that finds the donor in a sample's name.")
-    ] = None,
+    donors: Donors = None,
+    donor_pattern: DonorPattern = None,
     model: Annotated[
         str | None,
         Option(
-            help="molecular, gaussian, gamma or negative-binomial.",
+            help="molecular, gaussian, selected, gamma or negative-binomial.",
             show_default="molecular; gamma for sequences and SNPs",
         ),
     ] = None,
     threshold: Threshold = None,
-    saturation: Annotated[
-        float | None, Option(help="RFU at which peaks are off scale.", show_default="30000")
+    saturation: Saturation = None,
+    candidate: Annotated[
+        list[str] | None, Option(help="For selected: a candidate, such as TP4-gamma. Repeatable.")
     ] = None,
+    pool_dyes: PoolDyes = False,
     stutter_type: Annotated[
         list[str] | None, Option(help="For gamma: a type to look for, such as BW1. Repeatable.")
     ] = None,
@@ -84,7 +89,13 @@ def calibrate(
         model=model,
         threshold=thresholds(threshold),
         donor_pattern=donor_pattern,
-        **given(saturation=saturation, stutter_types=stutter_type, fewest_stutters=fewest_stutters),
+        **given(
+            saturation=saturation,
+            candidates=candidate,
+            pool_dyes=pool_dyes or None,
+            stutter_types=stutter_type,
+            fewest_stutters=fewest_stutters,
+        ),
     )
     _finish(result, out, plot)
     if result.skipped:
@@ -115,6 +126,7 @@ def noc(
     drop_in_rate: DropInRate = None,
     efficiency_prior: EfficiencyPrior = None,
     efficiency_sd: EfficiencySd = None,
+    noise_by_frequency: NoiseByFrequency = None,
     min_frequency: MinFrequency = None,
     concentration: Concentration = None,
     degradation_sd: DegradationSd = None,
@@ -146,6 +158,7 @@ def noc(
         drop_in_rate=drop_in_rate,
         efficiency_prior=efficiency_prior,
         efficiency_sd=efficiency_sd,
+        noise_by_frequency=noise_by_frequency,
         typed=typed,
         min_frequency=min_frequency,
         concentration=concentration,
@@ -193,8 +206,9 @@ def lr(
     drop_in_rate: DropInRate = None,
     efficiency_prior: EfficiencyPrior = None,
     efficiency_sd: EfficiencySd = None,
+    noise_by_frequency: NoiseByFrequency = None,
     min_frequency: MinFrequency = None,
-    method: Annotated[str, Option(help="maximise or integrate, over parameters.")] = "maximise",
+    method: Annotated[str, Option(help="maximise, integrate or nuts.")] = "maximise",
     seed: Seed = 0,
     plot: Plot = None,
 ) -> None:
@@ -217,6 +231,7 @@ def lr(
         drop_in_rate=drop_in_rate,
         efficiency_prior=efficiency_prior,
         efficiency_sd=efficiency_sd,
+        noise_by_frequency=noise_by_frequency,
         min_frequency=min_frequency,
         method=method,
         seed=seed,
@@ -225,6 +240,79 @@ def lr(
     _finish(result, out, plot)
     for note, own in result.notes.groupby("note", sort=False):
         _tell(f"{', '.join(own['marker'])}: {note}".removeprefix("all: "))
+
+
+@app.command()
+def select(
+    profiles: Profiles,
+    genotypes: Annotated[Path, Option(help="The donors' genotypes.")],
+    out: Annotated[Path, Option(help="The folder for the tables and figures.")],
+    donors: Donors = None,
+    donor_pattern: DonorPattern = None,
+    sheet: Annotated[
+        Path | None, Option(help="A table with columns sample, template and degradation_index.")
+    ] = None,
+    candidate: Annotated[
+        list[str] | None,
+        Option(help="A name such as TP4, or paper. Repeatable.", show_default="all"),
+    ] = None,
+    folds: Annotated[int, Option(help="Parts to split the records into.")] = 10,
+    group: Annotated[str, Option(help="What stays in one fold: peak, sample or donor.")] = "peak",
+    pool_dyes: PoolDyes = False,
+    threshold: Threshold = None,
+    saturation: Saturation = None,
+    seed: Seed = 0,
+) -> None:
+    """Cross-validate candidate models of capillary peaks, and select among them."""
+    from stratum.analyses.selection import FILES
+
+    for name in FILES:
+        _prepare(out / name, None, inputs=[*profiles, genotypes, donors, sheet])
+    options = given(
+        donor_pattern=donor_pattern,
+        sheet=sheet,
+        candidates=candidate,
+        folds=folds,
+        group=group,
+        pool_dyes=pool_dyes,
+        threshold=thresholds(threshold),
+        saturation=saturation,
+        seed=seed,
+    )
+    result = stratum.select(profiles, genotypes, donors, **options)
+    _finish(result, out, None)
+    for (subject, note), own in result.notes.groupby(["of", "note"], sort=False):
+        _tell(f"{subject} at {', '.join(own['marker'])}: {note}".replace(" at all:", ":"))
+    if result.for_mixtures:
+        _tell("To calibrate: " + " ".join(f"--candidate {own.name}" for own in result.for_mixtures))
+
+
+@app.command()
+def readings(
+    calibration: Annotated[Path, Argument(help="A gaussian or selected calibration.")],
+    out: Annotated[Path, Option(help="The CSV to write, with a row a marker.")],
+    amplitude: Annotated[float, Option(help="A marker's total RFU.")] = 1000.0,
+    drop_out: Annotated[
+        str | None, Option(help="Rates to give the amplitude for.", show_default="0.1,0.05,0.01")
+    ] = None,
+    profiles: Annotated[
+        list[Path] | None, Option(help="Single-source profiles to plot over. Repeatable.")
+    ] = None,
+    genotypes: Annotated[Path | None, Option(help="Their donors' genotypes.")] = None,
+    donors: Donors = None,
+    donor_pattern: DonorPattern = None,
+    marker: Annotated[
+        str | None, Option(help="The marker to plot.", show_default="the first")
+    ] = None,
+    plot: Plot = None,
+) -> None:
+    """Read drop-in, expected heights and the amplitude for a drop-out rate off a calibration."""
+    _prepare(out, plot, inputs=[calibration, *(profiles or []), genotypes, donors])
+    options = given(drop_out=numbers(drop_out, "--drop-out"), donor_pattern=donor_pattern)
+    result = stratum.readings(
+        calibration, profiles or None, genotypes, donors, amplitude=amplitude, **options
+    )
+    _finish(result, out, plot, marker=marker)
 
 
 @app.command()
@@ -332,13 +420,14 @@ def _prepare(out: Path | None, plot: Path | None, inputs: list[Any]) -> None:
     stratum.enable_compile_cache()
 
 
-def _finish(result: Any, out: Path | None, plot: Path | None) -> None:
+def _finish(result: Any, out: Path | None, plot: Path | None, **shown: Any) -> None:
+    figure = result.plot(**shown) if plot else None
     if out:
         result.save(out)
-    if plot:
+    if plot and figure:
         from stratum.plots import save_figure
 
-        save_figure(result.plot(), plot)
+        save_figure(figure, plot)
     typer.echo(repr(result))
     for path in filter(None, [out, plot]):
         _tell(f"Wrote {path}")

@@ -24,6 +24,14 @@ Concentration = Annotated[
 DegradationSd = Annotated[
     float | None, Option(help="Spread of people's decay rates, per bp.", show_default="0.002")
 ]
+Donors = Annotated[Path | None, Option(help="A table with columns sample and donor.")]
+DonorPattern = Annotated[
+    str | None, Option(help="A regular expression that finds the donor in a sample's name.")
+]
+Saturation = Annotated[
+    float | None, Option(help="RFU at which peaks are off scale.", show_default="30000")
+]
+PoolDyes = Annotated[bool, Option("--pool-dyes", help="Fit one amplitude curve to all dyes.")]
 Plot = Annotated[Path | None, Option(help="Also draw the result, as PNG, PDF or SVG.")]
 
 
@@ -37,7 +45,7 @@ Calibration = Annotated[
 Model = Annotated[
     str | None,
     _of_model(
-        text="molecular, gaussian, gamma, negative-binomial, or euroformix (no calibration).",
+        text="molecular, gaussian, selected, gamma, negative-binomial or euroformix.",
         default="the calibration's",
     ),
 ]
@@ -57,6 +65,14 @@ DropInRate = Annotated[
 ]
 EfficiencyPrior = Annotated[
     str | None, _of_model(text="normal or log-normal: let marker efficiencies vary.")
+]
+NoiseByFrequency = Annotated[
+    bool | None,
+    _of_model(
+        "--noise-by-frequency/--no-noise-by-frequency",
+        text="For gamma and negative-binomial: weigh noise alleles by frequency.",
+        default="on for counts",
+    ),
 ]
 EfficiencySd = Annotated[
     float | None, _of_model(text="The spread of that prior.", default="the calibration's")

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from stratum.components.special import (
     log,
@@ -28,12 +28,12 @@ _LARGE = 1e200
 class Family(NamedTuple):
     """A distribution of heights. The heights of replicates enter through a summary of them."""
 
-    summarise: Callable[[Float[Array, "*alleles replicates"], Array, Array], Summary]
-    """From heights (0 where unseen), the mean and the dispersion."""
+    summarise: Callable[..., Any]
+    """From heights by replicate (0 where unseen), the mean, the dispersion and any own parameters."""
     log_seen: Callable[[Array, Array, Summary], Array]
     """From the dose, the number of heights seen and their summary."""
-    log_drop_out: Callable[[Array, Array, Array, Array], Array]
-    """From the dose, the threshold, the mean and the dispersion."""
+    log_drop_out: Callable[..., Array]
+    """From the dose, the threshold and those parameters."""
     squared_cv: Callable[[Any, Any], Any]
     """At a dose of 1 (the paper's omega, squared), from the mean and the dispersion."""
     draw: Callable[[np.ndarray, float, float, np.random.Generator], np.ndarray]

@@ -8,15 +8,16 @@ threshold of 1 the drop-out curve alone is the rate of absence, as in the paper,
 the mass below the threshold adds to it.
 """
 
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import log_ndtr
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
 from stratum.arrays import AnyArray
+from stratum.components.heights import NORMAL, Distribution
 
 LOWEST_LIMIT = 1.5
 """Heights below this are recorded as 1 RFU."""
@@ -33,12 +34,15 @@ class GaussianComponent(NamedTuple):
     drop_out_decay: ArrayLike
 
 
-class Source(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Source:
     """Something that may put a peak at a position, and how tall the peak then is."""
 
     mean: Array
     sd: Array
     log_absent: Array
+    distribution: Distribution = field(default=NORMAL, metadata={"static": True})
 
     @property
     def log_present(self) -> Array:
@@ -51,6 +55,8 @@ class Reading(NamedTuple):
     height: AnyArray
     """0 if no peak was kept."""
     limit: AnyArray
+    lowest: AnyArray | float = LOWEST_LIMIT
+    """A source's heights below this were recorded as the lowest height of its calibration."""
 
 
 @jax.jit
@@ -63,22 +69,22 @@ def source(component: GaussianComponent, covariate: ArrayLike) -> Source:
 @jax.jit
 def log_height_density(peak: Source, height: ArrayLike) -> Array:
     """The log density of a peak's height, given that it is present."""
-    return -0.5 * (((height - peak.mean) / peak.sd) ** 2 + jnp.log(2 * jnp.pi)) - jnp.log(peak.sd)
+    return peak.distribution.log_density(height, peak.mean, peak.sd)
 
 
 @jax.jit
-def log_height_below(peak: Source, limit: ArrayLike) -> Array:
+def log_height_below(peak: Source, limit: ArrayLike, lowest: ArrayLike = LOWEST_LIMIT) -> Array:
     """The log probability that a peak is below `limit`, given that it is present."""
-    below = log_ndtr((limit - peak.mean) / peak.sd)
-    return jnp.where(jnp.asarray(limit) < LOWEST_LIMIT, -jnp.inf, below)
+    below = peak.distribution.log_cdf(limit, peak.mean, peak.sd)
+    return jnp.where(jnp.asarray(limit) < lowest, -jnp.inf, below)
 
 
 def _log_if_present(peak: Source, reading: Reading) -> Array:
-    limit = jnp.where(reading.height > 0, LOWEST_LIMIT, reading.limit)
+    limit = jnp.where(reading.height > 0, reading.lowest, reading.limit)
     return jnp.where(
-        reading.height >= LOWEST_LIMIT,
-        log_height_density(peak, reading.height),
-        log_height_below(peak, limit),
+        reading.height >= reading.lowest,
+        log_height_density(peak, jnp.maximum(reading.height, 1.0)),
+        log_height_below(peak, limit, reading.lowest),
     )
 
 
@@ -100,8 +106,11 @@ def log_reading(peak: Source, reading: Reading, otherwise: Array | None = None) 
 
 @jax.jit
 def log_reading_of_two(first: Source, second: Source, reading: Reading) -> Array:
-    """The log probability of a reading from two independent sources, whose heights add."""
-    both = Source(first.mean + second.mean, jnp.hypot(first.sd, second.sd), first.log_absent)
+    """The log probability of a reading from two independent sources, whose heights add.
+
+    The sum takes the first's distribution, which is exact if both are normal.
+    """
+    both = replace(first, mean=first.mean + second.mean, sd=jnp.hypot(first.sd, second.sd))
     return jnp.logaddexp(
         second.log_present + log_reading(both, reading, _log_if_present(second, reading)),
         second.log_absent + log_reading(first, reading),

@@ -14,13 +14,17 @@ def pareto_weights(threshold: AnyArray | float, exponent: AnyArray | float) -> A
     return (threshold <= NOISE_HEIGHTS) * relative ** -(exponent + 1)
 
 
-def log_pareto(heights: np.ndarray, threshold: float, exponent: float) -> np.ndarray:
+def log_pareto(
+    heights: AnyArray, threshold: AnyArray | float, exponent: AnyArray | float
+) -> AnyArray:
     """The log probability of noise's heights. `exponent` is the paper's lambda."""
-    log_weights = -(exponent + 1) * np.log(np.round(heights) / threshold)
-    log_total = np.log(pareto_weights(threshold, exponent).sum())
-    return np.where(np.round(heights) > NOISE_HEIGHTS[-1], _LOG_TALLER, log_weights - log_total)
+    xp, heights = (heights * threshold * exponent).__array_namespace__(), heights.round()
+    log_weights = -(exponent + 1) * xp.log(heights / threshold)
+    log_total = xp.log(pareto_weights(threshold, exponent).sum())
+    return xp.where(heights > NOISE_HEIGHTS[-1], _LOG_TALLER, log_weights - log_total)
 
 
-def log_drop_in(heights: np.ndarray, threshold: float, rate: float) -> np.ndarray:
+def log_drop_in(heights: AnyArray, threshold: AnyArray | float, rate: AnyArray | float) -> AnyArray:
     """EuroForMix's exponential density of a drop-in's height."""
-    return np.log(rate) - rate * (heights - threshold)
+    excess = rate * (heights - threshold)
+    return excess.__array_namespace__().log(rate) - excess

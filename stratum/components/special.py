@@ -1,5 +1,5 @@
 """Special functions in plain arithmetic, which XLA vectorises. Its own call the C library for each
-element on a CPU, take 2 to 7 times as long, and underflow outside log space. All need 64 bits."""
+element on a CPU, take 2 to 7 times as long, and underflow outside log space."""
 
 from collections.abc import Callable
 from math import prod
@@ -13,11 +13,14 @@ from jaxtyping import Array, ArrayLike
 _BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _SHIFT = 8
+_MOST_TERMS = 2000
 
 
 @jax.custom_jvp
 def log(x: Array) -> Array:
     """The logarithm of a positive, finite number, to rounding."""
+    if jnp.result_type(x) != jnp.float64:
+        return jnp.log(x)
     bits = lax.bitcast_convert_type(x, jnp.int64)
     exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
     near_one = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
@@ -61,7 +64,10 @@ def log_relative_rising(count: Array, step: Array) -> Array:
 
 
 def log_gamma_cdf(shape: ArrayLike, x: ArrayLike) -> Array:
-    """The log of the regularised lower incomplete gamma function."""
+    """The log of the regularised lower incomplete gamma function.
+
+    It is NaN where `x` is both over 10,000 and close to `shape`: a height that varies by under 1%.
+    """
     shape, x = jnp.broadcast_arrays(shape, x)
     certain = x > shape + 10 * jnp.sqrt(lax.stop_gradient(shape)) + 40
     x = jnp.where(certain, 1.0, x)
@@ -95,8 +101,14 @@ def _log_gamma_series(shape: Array, x: Array) -> Array:
             total += term
         return done + 4, term, total
 
+    def unfinished(carry: tuple[Array, Array, Array]) -> Array:
+        return carry[1] > 1e-16 * carry[2]
+
     start = jnp.zeros(()), jnp.ones_like(x), jnp.ones_like(x)
-    return log(lax.while_loop(lambda own: (own[1] > 1e-16 * own[2]).any(), add_terms, start)[2])
+    end = lax.while_loop(
+        lambda own: unfinished(own).any() & (own[0] < _MOST_TERMS), add_terms, start
+    )
+    return jnp.where(unfinished(end), jnp.nan, log(end[2]))
 
 
 def _polynomial(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:

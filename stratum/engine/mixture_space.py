@@ -17,7 +17,8 @@ class MixtureSpace:
     """Dirichlet proportions, a standard normal trait for each person, and normal nuisance terms.
 
     The coordinates are contrasts of the log proportions and of the traits, since only differences
-    between people matter. The unknowns, who come last, can be relabelled freely.
+    between people matter. The unknowns, who come last, can be relabelled freely. `unpack` and
+    `log_prior` take JAX arrays too.
     """
 
     contributors: int
@@ -39,9 +40,9 @@ class MixtureSpace:
 
     def unpack(self, points: Points) -> tuple[ByPerson, ByPerson, np.ndarray]:
         """Proportions, traits and nuisance terms."""
-        free = self.contributors - 1
+        xp, free = points.__array_namespace__(), self.contributors - 1
         logs = points[:, :free] @ self._contrasts
-        shares = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -300))
+        shares = xp.exp(xp.maximum(logs - logs.max(axis=1, keepdims=True), -300))
         traits = points[:, free : 2 * free] @ self._contrasts if self.traits else 0 * shares
         nuisance = points[:, self.dimensions - self.nuisance :]
         return shares / shares.sum(axis=1, keepdims=True), traits, nuisance
@@ -57,7 +58,8 @@ class MixtureSpace:
     def _log_kept(self, proportions: ByPerson) -> Float[np.ndarray, " draws"]:
         if not self.least_share:
             return np.zeros(len(proportions))
-        return np.log(-np.expm1(-((proportions / self.least_share) ** 2))).sum(axis=1)
+        xp = proportions.__array_namespace__()
+        return xp.log(-xp.expm1(-((proportions / self.least_share) ** 2))).sum(axis=1)
 
     @cached_property
     def _log_mean_kept(self) -> float:
@@ -72,7 +74,7 @@ class MixtureSpace:
         normal = points[:, people - 1 :]
         constant = lgamma(people * alpha) - people * lgamma(alpha) + np.log(people) / 2
         constant -= normal.shape[1] * np.log(2 * np.pi) / 2
-        shares = alpha * np.log(self.unpack(points)[0]).sum(axis=1)
+        shares = alpha * points.__array_namespace__().log(self.unpack(points)[0]).sum(axis=1)
         return constant + shares - (normal**2).sum(axis=1) / 2
 
     def draw(self, count: int, rng: np.random.Generator) -> Points:

@@ -1,7 +1,7 @@
 """People's genotypes, and the propositions that put them in a sample."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stratum.errors import InputError
 
@@ -47,6 +47,11 @@ class Proposition:
     def people(self) -> dict[str, Genotype]:
         """Everyone who is typed, in the sample or not."""
         return {**self.known, **self.typed}
+
+    def with_people(self, people: Mapping[str, Genotype]) -> "Proposition":
+        """With these genotypes, and with everyone among them who is not known as typed."""
+        typed = {name: own for name, own in people.items() if name not in self.known}
+        return replace(self, known={name: people[name] for name in self.known}, typed=typed)
 
     def __str__(self) -> str:
         unknown = [f"{self.unknowns} unknown"] if self.unknowns else []

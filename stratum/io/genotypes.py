@@ -82,6 +82,11 @@ def genotype_table(genotypes: Mapping[str, Genotype]) -> pd.DataFrame:
     )
 
 
+def respelt(people: Mapping[str, Genotype]) -> dict[str, Genotype]:
+    """Genotypes that may have been typed in by hand, under stratum's names."""
+    return read_genotypes(people) if people else {}
+
+
 def genotypes_from_doses(peaks: pd.DataFrame) -> dict[str, Genotype]:
     """The donors of a calibration table that marks their alleles in a column `Dose`."""
     people: dict[str, dict[str, tuple[str, ...]]] = {donor: {} for donor in peaks["donor"].unique()}

@@ -1,7 +1,7 @@
 """What an analysis asks of a signal model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -106,6 +106,7 @@ class Evidence(Protocol):
     def likelihood(self, proposition: Proposition) -> Likelihood: ...
 
 
+@runtime_checkable
 class SignalModel(Protocol):
     @property
     def name(self) -> str: ...

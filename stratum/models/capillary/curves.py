@@ -34,7 +34,7 @@ def level_weights(level: Float[Array, " draws"]) -> Float[Array, "levels draws"]
     """How to blend the curves at `LEVELS` into the one at each draw's level."""
     level = jnp.clip(level, -FURTHEST_LEVEL, FURTHEST_LEVEL)
     # The powers of `jnp.vander` have no slope at 0.
-    return _CUBIC_THROUGH_LEVELS.T @ jnp.stack([level**power for power in range(4)])
+    return jnp.dot(_CUBIC_THROUGH_LEVELS.T, jnp.stack([level**power for power in range(4)]))
 
 
 def interpolate(

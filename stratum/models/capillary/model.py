@@ -16,6 +16,20 @@ from stratum.models.capillary.positions import REMAINDER
 from stratum.models.capillary.protocol import DEFAULT_SATURATION, LabProtocol
 
 
+def learn_protocol(
+    peaks: pd.DataFrame, genotypes: Mapping[str, Genotype], threshold: Threshold, saturation: float
+) -> tuple[LabProtocol, dict[str, Genotype]]:
+    """The protocol of single-source profiles, and their genotypes without saturated markers."""
+    if not 1000 <= saturation < float("inf"):
+        raise InputError(f"the saturation is a height of 1000 RFU or more, not {saturation}")
+    protocol, usable = LabProtocol.learn(peaks, threshold, saturation), dict(genotypes)
+    if not (set(protocol.kit) - {AMELOGENIN}) & set().union(*genotypes.values()):
+        raise InputError("the donors are typed at none of the profiles' markers")
+    for sample, marker in protocol.saturated(peaks)[["sample", "marker"]].to_numpy():
+        usable[sample] = {m: pair for m, pair in usable[sample].items() if m != marker}
+    return protocol, usable
+
+
 @dataclass(frozen=True)
 class CapillaryModel:
     degrades: ClassVar[bool] = True
@@ -37,13 +51,7 @@ class CapillaryModel:
         **options: Any,
     ) -> Self:
         """Fit to single-source profiles. `genotypes` are by sample."""
-        if not 1000 <= saturation < float("inf"):
-            raise InputError(f"the saturation is a height of 1000 RFU or more, not {saturation}")
-        protocol, usable = LabProtocol.learn(peaks, threshold, saturation), dict(genotypes)
-        if not (set(protocol.kit) - {AMELOGENIN}) & set().union(*genotypes.values()):
-            raise InputError("the donors are typed at none of the profiles' markers")
-        for sample, marker in protocol.saturated(peaks)[["sample", "marker"]].to_numpy():
-            usable[sample] = {m: pair for m, pair in usable[sample].items() if m != marker}
+        protocol, usable = learn_protocol(peaks, genotypes, threshold, saturation)
         return cls.fit(peaks, usable, protocol, **options)
 
     @classmethod

@@ -50,6 +50,7 @@ class GammaModel:
     calibration_options: ClassVar[tuple[str, ...]] = ("stutter_types", "fewest_stutters")
     options: ClassVar[tuple[str, ...]] = (
         *("threshold", "kit", "degradation", "stutter", "efficiency_prior", "efficiency_sd"),
+        "noise_by_frequency",
     )
 
     markers: Mapping[str, MarkerCalibration]
@@ -60,6 +61,8 @@ class GammaModel:
     efficiency_prior: str | None = None
     efficiency_sd: float | None = None
     """In place of each marker's own."""
+    noise_by_frequency: bool = False
+    """MPSproto's noise pays nothing for which allele it is. An unknown pays its frequency."""
 
     def __post_init__(self) -> None:
         lengths_for_degradation(self.kit, self.degradation)
@@ -114,7 +117,11 @@ class GammaModel:
         signals = []
         for own, calibration in zip(readings, applied.values(), strict=True):
             graph = _edges(own, calibration) if edges is None else edges.get(own.marker, ())
-            signals.append(_signal(own, calibration, graph, sizes_of(own, self.lengths)))
+            signals.append(
+                _signal(
+                    own, calibration, graph, sizes_of(own, self.lengths), self.noise_by_frequency
+                )
+            )
         values = np.array([own.efficiency for own in applied.values()])
         sds = np.array([self.efficiency_sd or own.efficiency_sd for own in applied.values()])
         efficiencies = Efficiencies(
@@ -130,6 +137,7 @@ class GammaModel:
             "stutter": self.stutter,
             "efficiency_prior": self.efficiency_prior,
             "efficiency_sd": self.efficiency_sd,
+            "noise_by_frequency": self.noise_by_frequency,
         }
         return DepthEvidence(self.family, signals, efficiencies, notes, settings)
 
@@ -239,6 +247,10 @@ class GammaModel:
                 markers[marker_name(name)] = MarkerCalibration.from_json(own)
             except InputError as error:
                 raise InputError(f"marker {name}: {error}") from None
+            except (TypeError, ValueError, AttributeError):
+                raise InputError(
+                    f"marker {name}: each value is a number, and stutter has a list by type"
+                ) from None
         return cls(markers)
 
 
@@ -261,7 +273,11 @@ def _edges(readings: Readings, calibration: MarkerCalibration) -> list[Edge]:
 
 
 def _signal(
-    readings: Readings, calibration: MarkerCalibration, edges: Sequence[Edge], sizes: np.ndarray
+    readings: Readings,
+    calibration: MarkerCalibration,
+    edges: Sequence[Edge],
+    sizes: np.ndarray,
+    by_frequency: bool,
 ) -> MarkerSignal:
     places, flows = readings.places, np.eye(len(readings.alleles))
     for edge in edges:
@@ -277,6 +293,7 @@ def _signal(
     with np.errstate(divide="ignore"):
         each = np.log1p(-calibration.noise_p)
     each += log_pareto(heights, readings.threshold, calibration.noise_lambda)
+    each += by_frequency * np.log(readings.frequencies[:-1, None])
     positions = [
         Position({int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)}, own, log_noise)
         for row, own, log_noise in zip(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from stratum.components.depth import GAMMA
+from stratum.components.depth import GAMMA, Family
 from stratum.components.noise import log_drop_in
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
@@ -18,7 +18,7 @@ from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import BACK, FORWARD, product_of
 from stratum.models.depth.evidence import DepthEvidence, lengths_for_degradation, sizes_of
 from stratum.models.depth.likelihood import Flow, MarkerSignal, Position
-from stratum.models.depth.parameters import BACK_RATIO, FORWARD_RATIO, Efficiencies
+from stratum.models.depth.parameters import BACK_RATIO, FORWARD_RATIO, Efficiencies, LogNormal
 from stratum.models.depth.readings import (
     Readings,
     default_threshold,
@@ -38,6 +38,8 @@ _SIMULATED_THRESHOLD = 50
 @dataclass(frozen=True)
 class EuroformixModel:
     name: ClassVar[str] = "euroformix"
+    family: ClassVar[Family] = GAMMA
+    own_priors: ClassVar[Mapping[str, LogNormal] | None] = None
     options: ClassVar[tuple[str, ...]] = (
         *("threshold", "kit", "degradation", "stutter", "drop_in", "drop_in_rate"),
     )
@@ -76,6 +78,8 @@ class EuroformixModel:
         thresholds = self._thresholds(dyes, default_threshold(peaks, _FEWEST_READS, slack=1.2))
         thresholds = {marker: thresholds[marker] for marker in markers}
         readings, more_notes = read_markers(peaks, thresholds, frequencies, typed)
+        if self.threshold is None:
+            notes.append(("all", f"no threshold was given, so it is {min(thresholds.values()):g}"))
         signals = [self._signal(own, self.lengths) for own in readings]
         stutters = any(len(own.positions) > len(own.readings.alleles) for own in signals)
         settings = {
@@ -87,7 +91,9 @@ class EuroformixModel:
             "drop_in_rate": self.drop_in_rate,
         }
         efficiencies = Efficiencies(markers, np.ones(len(markers)))
-        return DepthEvidence(GAMMA, signals, efficiencies, notes + more_notes, settings)
+        return DepthEvidence(
+            self.family, signals, efficiencies, notes + more_notes, settings, self.own_priors
+        )
 
     def _thresholds(self, dyes: Mapping[str, str], default: float) -> dict[str, float]:
         of_kit = self.kit.dyes if self.kit else {}
@@ -147,4 +153,4 @@ class EuroformixModel:
             return MarkerDraw(thresholds[marker], 1.0, stutter, drop_in)
 
         draws = {marker: draw_of(marker) for marker in markers}
-        return simulate_markers(GAMMA, draws, self.kit, mixture, rng)
+        return simulate_markers(self.family, draws, self.kit, mixture, rng)

@@ -51,6 +51,8 @@ class DepthEvidence:
     efficiencies: Efficiencies
     notes: Notes
     settings: dict[str, Any]
+    own_priors: Mapping[str, LogNormal] | None = None
+    """Those of a researcher's model, which take the place of the cv."""
 
     @property
     def markers(self) -> list[str]:
@@ -86,7 +88,8 @@ class DepthEvidence:
         cv = np.sqrt(self.family.squared_cv(own.mean, own.dispersion))
         values = own.mean, cv, np.exp(own.log_slope), own.back, own.forward
         named = dict(zip(NAMES, map(float, values), strict=True))
-        named = {n.name: named[n.name] for n in self.nuisance if n.name in NAMES}
+        named |= dict(zip(self.own_priors or (), own.own.tolist(), strict=True))
+        named = {n.name: named[n.name] for n in self.nuisance if n.name in named}
         if self.efficiencies.sds is not None:
             pairs = zip(self.markers, own.efficiencies.tolist(), strict=True)
             named |= {f"efficiency {marker}": value for marker, value in pairs}
@@ -94,14 +97,16 @@ class DepthEvidence:
 
     def parameters(self, proportions: Sequence[float], **values: float) -> MixtureParameters:
         """One draw, from the `mean`, `cv` and the other values that `describe` names."""
-        names = [own.name for own in self.nuisance if own.name in NAMES]
+        names = [own.name for own in self.nuisance if own.free]
         if set(values) != set(names):
             raise InputError(f"this model's parameters are {', '.join(names)}")
         given: Mapping[str, float] = dict.fromkeys(NAMES, 0.0) | values
         mean, cv, slope, back, forward = (given[name] for name in NAMES)
         dispersion = cv**2 - self.family.squared_cv(mean, 0.0)
         natural = np.r_[mean, dispersion, slope, np.divide([back, forward], 1 - back - forward)]
-        rows = [NAMES.index(name) for name in names]
+        further = list(self.own_priors or ())
+        natural = np.r_[natural, np.ones(len(self.signals)), [given[name] for name in further]]
+        rows = [[*NAMES, *[""] * len(self.signals), *further].index(name) for name in names]
         if not (natural[rows] > 0).all():
             raise InputError("every parameter must be positive, and the cv above the Poisson's")
         own, nuisance = self._parameters[0], np.zeros(self.nuisance_count)
@@ -119,13 +124,16 @@ class DepthEvidence:
         # An empty marker hides some signal below the threshold.
         total = sum(max(own.heights.mean(axis=1).sum(), own.threshold / 2) for own in readings)
         flows = np.array([f for s in self.signals for p in s.positions for f in p.sources.values()])
-        own_priors = (
+        dispersion = priors.GAMMA_DISPERSION if self.family is GAMMA else priors.COUNT_DISPERSION
+        usual = (
             LogNormal(total / self.efficiencies.values.sum() / 2, priors.MEAN_SPREAD),
-            priors.GAMMA_DISPERSION if self.family is GAMMA else priors.COUNT_DISPERSION,
+            dispersion if self.own_priors is None else None,
             priors.SLOPE if any(signal.sizes.any() for signal in self.signals) else None,
             priors.BACK_RATIO if flows[:, 1].any() else None,
             priors.FORWARD_RATIO if flows[:, 2].any() else None,
         )
         seen = sum(int(np.count_nonzero(own.heights)) for own in readings)
         centre = np.average(sizes, weights=heights)
-        return priors.sample_parameters(own_priors, centre, seen, self.efficiencies)
+        return priors.sample_parameters(
+            usual, self.own_priors or {}, centre, seen, self.efficiencies
+        )

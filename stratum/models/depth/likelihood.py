@@ -96,8 +96,9 @@ class DepthLikelihood:
         weights = flows * jnp.exp(sample.log_slope * rows.sizes)
         weights *= sample.efficiencies[rows.marker][:, None]
         known = (weights * (rows.known_copies @ proportions)).sum(axis=1)
-        depth = [jnp.full_like(known, value) for value in (sample.mean, sample.dispersion)]
-        summary = self.family.summarise(rows.heights, sample.mean, sample.dispersion)
+        values = sample.mean, sample.dispersion, *sample.own
+        depth = [jnp.full_like(known, value) for value in values]
+        summary = self.family.summarise(rows.heights, *values)
         constants = rows.count, rows.threshold, rows.log_noise
         doses = Doses(proportions, weights, known)
         sums = dose_sum(_kernels(self.family), self.plan, doses, (summary, depth), constants)

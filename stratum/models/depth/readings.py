@@ -21,6 +21,9 @@ Notes = list[tuple[str, str]]
 
 _LOWEST_RFU = 50
 """Below this, baseline noise and pull-up abound, and these models have no place for them."""
+_HIGHEST_CUT = 250
+_MOST_UNEQUAL = 3.0
+"""Of the total signal of replicates."""
 
 
 class Readings(NamedTuple):
@@ -40,7 +43,7 @@ class Readings(NamedTuple):
 
 
 def default_threshold(peaks: pd.DataFrame, fewest_reads: float, slack: float = 1.0) -> float:
-    """Where the export was cut, as far as its lowest peak tells, but not in the noise.
+    """Where the export was cut, if its lowest peaks show that, and otherwise a usual threshold.
 
     A lowest peak under `slack` times the usual threshold is put down to chance.
     """
@@ -48,8 +51,10 @@ def default_threshold(peaks: pd.DataFrame, fewest_reads: float, slack: float = 1
     if calls.empty:
         raise InputError(EMPTY_PROFILE)
     lengths = all(is_length(name) or name == OFF_LADDER for name in calls["allele"].unique())
-    usual, cut = _LOWEST_RFU if lengths else fewest_reads, likely_threshold(calls["height"].min())
-    return cut if cut >= slack * usual else usual
+    usual, lowest = _LOWEST_RFU if lengths else fewest_reads, calls["height"].min()
+    # A clean, strong profile has no low peak at any threshold, and would make drop-out look cheap.
+    crowded = (calls["height"] < 1.5 * lowest).sum() >= 3 and lowest <= _HIGHEST_CUT
+    return likely_threshold(lowest) if crowded and lowest >= slack * usual else usual
 
 
 def merged_calls(peaks: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
@@ -127,10 +132,11 @@ def read_markers(
         raise InputError(EMPTY_PROFILE)
 
     _refuse_other_kit(markers, calls)
+    notes = _check_replicates(markers, samples)
     strays = peaks[
         (peaks["allele"] == OFF_LADDER) & (peaks["height"] >= peaks["marker"].map(thresholds))
     ]
-    notes = [(marker, "an off-ladder peak is left out") for marker in strays["marker"].unique()]
+    notes += [(marker, "an off-ladder peak is left out") for marker in strays["marker"].unique()]
     return markers, notes + _check_names(markers, frequencies)
 
 
@@ -164,6 +170,22 @@ def _refuse_other_kit(markers: list[Readings], with_rows: Collection[str]) -> No
             f"not the kit of the calibration or --kit: a strong profile has no row for "
             f"{', '.join(absent[:4])}; leave markers that were not typed out of the frequency table"
         )
+
+
+def _check_replicates(markers: list[Readings], samples: list[str]) -> Notes:
+    """Replicates share their mean height. A failed one would pass for enormous variability."""
+    totals = sum(np.maximum(own.heights.sum(axis=0), own.threshold / 2) for own in markers)
+    if np.max(totals) > _MOST_UNEQUAL * np.min(totals):
+        raise InputError(
+            f"{samples[np.argmax(totals)]!r} has {np.max(totals) / np.min(totals):.0f} times the "
+            f"signal of {samples[np.argmin(totals)]!r}, and replicates must be about alike"
+        )
+    notes = []
+    for own in (own for own in markers if own.alleles):
+        tall = own.heights.max(axis=1) > max(8 * own.threshold, own.heights.max() / 2)
+        if not own.heights[tall].all():
+            notes.append((own.marker, "a tall allele is missing from a replicate"))
+    return notes
 
 
 def _check_names(markers: list[Readings], frequencies: Frequencies) -> Notes:

@@ -13,11 +13,13 @@ _SLOPE_PENALTY = 20.0
 """Keeps the slope finite when a dye's signal is all at one end. It weighs about one faint peak."""
 
 
-def decayed_amplitudes(peaks: pd.DataFrame, kit: Kit, samples: Sequence[str]) -> pd.DataFrame:
+def decayed_amplitudes(
+    peaks: pd.DataFrame, kit: Kit, samples: Sequence[str], pool_dyes: bool = False
+) -> pd.DataFrame:
     """Regress each dye's marker totals on their mean sizes, giving `A` and `B` by sample and dye.
 
     `peaks` are located, called ones. The regression has a log link and variance proportional to the
-    mean, so that empty markers count, as zeros.
+    mean, so that empty markers count, as zeros. With `pool_dyes`, one curve serves all dyes.
     """
     markers = [name for name in kit if not is_y_marker(name)]
     sums = peaks.assign(moment=peaks["height"] * peaks["nominal"])
@@ -31,9 +33,8 @@ def decayed_amplitudes(peaks: pd.DataFrame, kit: Kit, samples: Sequence[str]) ->
 
     fits = {}
     for dye in dict.fromkeys(dyes.tolist()):
-        level, slope = _regress(
-            totals[:, dyes == dye], (sizes[:, dyes == dye] - REFERENCE_SIZE) / 100
-        )
+        own = (dyes == dye) | pool_dyes
+        level, slope = _regress(totals[:, own], (sizes[:, own] - REFERENCE_SIZE) / 100)
         decay = slope / 100
         fits[dye] = pd.DataFrame(
             {"A": level * np.exp(-decay * REFERENCE_SIZE), "B": decay}, samples

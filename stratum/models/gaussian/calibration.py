@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Array, Float
 
 from stratum.arrays import AnyArray
+from stratum.components.candidate import MIN_SD
 from stratum.components.gaussian import (
     LOWEST_LIMIT,
     GaussianComponent,
@@ -20,17 +21,14 @@ from stratum.components.gaussian import (
 )
 from stratum.engine.fit import maximise
 from stratum.errors import FitError, InputError
-from stratum.genetics.names import AMELOGENIN
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import MarkerGrid
+from stratum.models.gaussian.records import record_places
 
-COMPONENTS = ("allele", "reverse_stutter", "forward_stutter", "noise")
 PARAMETERS = list(GaussianComponent._fields)
 
 _MIN_PEAKS = 20
 """With fewer peaks than this, a marker's component is fitted to the records of all markers."""
-_MIN_SD = 12**-0.5
-"""Rounding to whole RFU alone gives this standard deviation."""
 _MAX_DROP_OUT = 1 - 1e-6
 _RIDGE = 0.01
 
@@ -50,24 +48,15 @@ class Records(NamedTuple):
 def sort_records(
     grid: MarkerGrid, amplitudes: Float[np.ndarray, "samples alleles"], threshold: float
 ) -> dict[str, Records]:
-    """The positions of heterozygotes that can hold only one kind of peak, by that kind."""
-    carried = grid.copies > 0
-    below, above = grid.moved(carried, 1), grid.moved(carried, -1)
-    heterozygous = (grid.copies.max(axis=1) == 1)[:, None]
-    apart = heterozygous & ~(carried & below).any(axis=1, keepdims=True)
-    free = grid.binned & ~(carried | below | above)
-    places = {
-        "allele": (apart & carried, amplitudes),
-        "reverse_stutter": (apart & below & ~above, grid.moved(grid.heights, 1)),
-        "forward_stutter": (apart & above & ~below, grid.moved(grid.heights, -1)),
-        "noise": (heterozygous & free, amplitudes),
-    }
-    if grid.marker == AMELOGENIN:
-        places = {"allele": places["allele"], "noise": (free, amplitudes)}
-    return {
-        component: Records(covariates[at], grid.heights[at], np.full(at.sum(), threshold - 0.5))
-        for component, (at, covariates) in places.items()
-    }
+    """Each kind of peak with its covariate: the parent's height for stutter, or the amplitude."""
+    records = {}
+    for component, (at, parents) in record_places(grid).items():
+        covariates, limits = (
+            amplitudes if parents is None else parents,
+            np.full(at.sum(), threshold - 0.5),
+        )
+        records[component] = Records(covariates[at], grid.heights[at], limits)
+    return records
 
 
 def fit_components(
@@ -177,7 +166,7 @@ def _constrained(point: Array, scales: Array) -> Array:
     """Squares keep parameters in bounds, and make an optimum on a bound an ordinary one."""
     a, _, c, d, drop_out, decay = point**2 * scales
     b = point[1] * scales[1]
-    return jnp.stack([a, b, c, d + _MIN_SD, _MAX_DROP_OUT * jnp.exp(-drop_out), decay])
+    return jnp.stack([a, b, c, d + MIN_SD, _MAX_DROP_OUT * jnp.exp(-drop_out), decay])
 
 
 def _log_likelihood(parameters: Array, problem: _Problem) -> Array:

@@ -1,6 +1,6 @@
-"""Draw a profile from the Gaussian model."""
+"""Draw a profile from a model of four sources."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,13 @@ import pandas as pd
 from stratum.genetics.names import shifted
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import peak_table
+from stratum.models.gaussian.records import COMPONENTS, Place
 from stratum.models.mixture import Mixture
 
 
 def simulate_peaks(
     components: Mapping[str, np.ndarray],
+    draw: Callable[[str, np.ndarray, Place, np.random.Generator], list[float]],
     protocol: LabProtocol,
     mixture: Mixture,
     rng: np.random.Generator,
@@ -21,46 +23,45 @@ def simulate_peaks(
     for marker in mixture.markers(list(components)):
         alleles = mixture.positions(marker)
         sizes = protocol.kit[marker].sizes(alleles)
+        amplitudes, level = mixture.amplitudes(sizes).tolist(), float(mixture.amplitudes(0.0))
+        places = [
+            Place(own, level, size, 0.0)
+            for own, size in zip(amplitudes, sizes.tolist(), strict=True)
+        ]
+        values = dict(zip(COMPONENTS, components[marker], strict=True))
         heights = _heights(
-            components[marker],
+            lambda component, place, own=values: draw(component, own[component], place, rng),  # type: ignore[misc]
             alleles,
             mixture.doses(marker, alleles, sizes),
-            mixture.amplitudes(sizes),
+            places,
             protocol.thresholds[marker],
-            rng,
         )
         peaks[marker] = alleles, sizes, heights
     return peak_table(protocol, peaks)
 
 
 def _heights(
-    components: np.ndarray,
+    draw: Callable[[str, Place], list[float]],
     alleles: list[str],
     doses: np.ndarray,
-    amplitudes: np.ndarray,
+    places: list[Place],
     threshold: float,
-    rng: np.random.Generator,
 ) -> np.ndarray:
-    def draw(component: list[float], covariate: float | None) -> list[float]:
-        """The height that a component adds, or nothing if it is absent or has no parent."""
-        a, b, c, d, drop_out, decay = component
-        if covariate is None or rng.random() < drop_out * np.exp(-decay * covariate):
-            return []
-        return [rng.normal(a * covariate + b, c * covariate + d)]
+    def stutter(component: str, place: Place, parent: float | None) -> list[float]:
+        return [] if parent is None else draw(component, place._replace(parent=parent))
 
-    true_peak, reverse, forward, noise = components.tolist()
     heights = np.zeros(len(alleles))
     parents: dict[str | None, float] = {}
     # Alleles come first, longest first, since stutter goes by its parent's recorded height.
     for at in np.argsort(doses == 0, kind="stable"):
         up, down = (parents.get(shifted(alleles[at], step)) for step in (1, -1))
         if doses[at]:
-            parts, down = draw(true_peak, doses[at] * amplitudes[at]), None
+            parts, down = draw("allele", places[at].dosed(doses[at])), None
         else:
-            parts = draw(forward, down)
-        parts += draw(reverse, up)
+            parts = stutter("forward_stutter", places[at], down)
+        parts += stutter("reverse_stutter", places[at], up)
         if not parts and up is None and down is None:
-            parts = draw(noise, amplitudes[at])
+            parts = draw("noise", places[at])
         height = max(1, round(sum(parts))) if parts else 0
         heights[at] = height if height >= threshold else 0
         if doses[at]:

@@ -1,0 +1,275 @@
+"""Which candidate predicts each kind of peak best? The experiment of Karkar et al. (2019)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from stratum.analyses.display import Displayed, with_progress
+from stratum.analyses.training import peak_records
+from stratum.components.candidate import Candidate
+from stratum.components.catalogue import PARTS, Candidates, pick_candidates
+from stratum.engine.cross_validation import cross_validate
+from stratum.errors import InputError
+from stratum.io.genotypes import Genotypes
+from stratum.io.output import write_csv
+from stratum.io.profiles import Profiles
+from stratum.io.tables import Source
+from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem_of, records_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+GROUPS = ("peak", "sample", "donor")
+MAX_FOLDS = 100
+FIGURES = {
+    "allele-height": PARTS[:1],
+    "stutter-height": PARTS[1:2],
+    "noise-height": PARTS[2:3],
+    "drop-out": PARTS[3:],
+}
+"""The paper's Figures 2 to 5."""
+TABLES = ("table", "errors", "fits", "parameters", "counts", "notes")
+FILES = (*(f"{name}.csv" for name in TABLES), *(f"{name}.png" for name in FIGURES))
+
+
+@dataclass(frozen=True, repr=False)
+class Selection(Displayed):
+    """Each candidate's out-of-sample prediction error, and what the paper's rule selects."""
+
+    candidates: Mapping[str, Candidate]
+    fits: pd.DataFrame
+    """A row a fit: its held-out `records` and `log_likelihood`, and whether it `converged`."""
+    parameters: pd.DataFrame
+    """Each candidate's at each marker, fitted to all the records."""
+    counts: pd.DataFrame
+    """Peaks and drop-outs of each kind: the paper's Table 3."""
+    notes: pd.DataFrame
+    """Candidates and markers that could not be scored."""
+
+    @classmethod
+    def pooled(cls, sets: Mapping[str, "Selection"]) -> "Selection":
+        """Several data sets' folds as one experiment, on the candidates that all of them scored."""
+        first, *_ = sets.values()
+        common = {
+            n: own
+            for n, own in first.candidates.items()
+            if all(n in s.candidates for s in sets.values())
+        }
+        fits, *others = (
+            pd.concat(
+                [getattr(own, table).assign(set=name) for name, own in sets.items()],
+                ignore_index=True,
+            )
+            for table in ("fits", "parameters", "counts", "notes")
+        )
+        return cls(common, fits[fits["candidate"].isin(list(common))], *others)
+
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """The paper's prediction error, minus the mean held-out log density, of every fold."""
+        keys = ["candidate", "set", "component", "fold"]
+        sums = self.fits.groupby(keys, sort=False)[["log_likelihood", "records"]].agg(
+            lambda v: v.sum(skipna=False)
+        )
+        sums = sums[sums["records"] > 0]
+        return (-sums["log_likelihood"] / sums["records"]).rename("error").reset_index()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row a candidate. `difference` is from the lowest error of its part, fold by fold.
+
+        One with a `failed` fit is never `selected`. `for_mixtures` marks what the same rule selects
+        among the candidates that are defined for mixtures.
+        """
+        by_fold = self.errors.pivot(
+            index=["set", "component", "fold"], columns="candidate", values="error"
+        )
+        rows = [(c.part, name, len(c.form.parameters)) for name, c in self.candidates.items()]
+        table = pd.DataFrame(rows, columns=["part", "candidate", "parameters"]).set_index(
+            "candidate"
+        )
+        table["error"], table["sd"] = by_fold.mean(), by_fold.std()
+        table["failed"] = (~self.fits["converged"]).groupby(self.fits["candidate"]).sum()
+        serves = pd.Series({name: own.serves_mixtures for name, own in self.candidates.items()})
+        sound = (table["failed"] == 0) & np.isfinite(table["error"])
+        for _, own in table.groupby("part"):
+            differences = by_fold[own.index].sub(
+                by_fold[own["error"].fillna(np.inf).idxmin()], axis=0
+            )
+            table.loc[own.index, "difference"] = differences.mean()
+            table.loc[own.index, "difference_se"] = differences.sem()
+        for column, eligible in [("selected", sound), ("for_mixtures", sound & serves)]:
+            table[column] = table.index.isin(
+                [_choose(own) for _, own in table[eligible].groupby("part")]
+            )
+        return table.reset_index().sort_values(
+            "part", key=lambda own: own.map(PARTS.index), kind="stable"
+        )
+
+    @property
+    def selected(self) -> list[Candidate]:
+        return [self.candidates[name] for name in self.table["candidate"][self.table["selected"]]]
+
+    @property
+    def for_mixtures(self) -> list[Candidate]:
+        """What `calibrate` takes as its `candidates`."""
+        return [
+            self.candidates[name] for name in self.table["candidate"][self.table["for_mixtures"]]
+        ]
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        names = ", ".join(own.name for own in self.selected) or "nothing"
+        shown = self.table.set_index(["part", "candidate"]).drop(
+            columns=["selected", "for_mixtures"]
+        )
+        return (
+            f"Selected by {self.errors['fold'].nunique()}-fold cross-validation: {names}",
+            shown.round(4),
+        )
+
+    def plot(self, parts: Sequence[str] = PARTS) -> "Figure":
+        """Each candidate's error, and its paired difference from the lowest."""
+        from stratum.plots import plot_selection
+
+        return plot_selection(self.table[self.table["part"].isin(parts)])
+
+    def save(self, folder: str | Path) -> None:
+        """Write each table as CSV, and the paper's four figures."""
+        from stratum.plots import save_figure
+
+        for name in TABLES:
+            write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
+        for name, parts in FIGURES.items():
+            if self.table["part"].isin(parts).any():
+                save_figure(self.plot(parts), Path(folder) / f"{name}.png")
+
+
+def _choose(table: pd.DataFrame) -> str:
+    """The fewest parameters within one sd of the lowest error, and then the lower error."""
+    best = table.loc[table["error"].idxmin()]
+    near = table[table["error"] <= best["error"] + best["sd"]]
+    return str(near.sort_values(["parameters", "error"]).index[0])
+
+
+def select(
+    profiles: Profiles,
+    genotypes: Genotypes | None = None,
+    donors: Source | None = None,
+    *,
+    candidates: Candidates = "all",
+    folds: int = 10,
+    group: str = "peak",
+    seed: int = 0,
+    progress: bool = True,
+    **options: Any,
+) -> Selection:
+    """Cross-validate candidate models of each kind of peak, marker by marker.
+
+    Args:
+        profiles: Single-source capillary exports, or the table that `peak_records` makes of them.
+        genotypes, donors: As for `calibrate`.
+        candidates: Names from `CANDIDATES`, `paper` for its twenty, `all`, or a `Candidate`.
+        folds: How many parts the records are split into.
+        group: What stays together in one fold: each `peak` as in the paper, `sample` or `donor`.
+        seed: Of the split.
+        progress: Show a progress bar in a terminal or notebook.
+        **options: The `sheet`, `threshold` and the others of `peak_records`.
+    """
+    picked = pick_candidates(candidates)
+    if group not in GROUPS or not 2 <= folds <= MAX_FOLDS or seed < 0:
+        raise InputError(
+            f"the group is one of {', '.join(GROUPS)}, the folds from 2 to {MAX_FOLDS}, "
+            "and the seed not negative"
+        )
+    records = as_records(profiles, genotypes, donors, **options)
+    records = with_folds(records, folds, group, seed)
+    lacking = {
+        own.name: name for own in picked for name in own.covariates if records[name].isna().all()
+    }
+    notes = [
+        (name, "all", f"not scored: no {covariate} is known") for name, covariate in lacking.items()
+    ]
+
+    groups = {}
+    for part in PARTS:
+        if rivals := [own for own in picked if own.part == part and own.name not in lacking]:
+            found = dict(
+                list(records_of(records, rivals).groupby(["component", "marker"], observed=True))
+            )
+            groups[part] = {
+                key: own for key, own in found.items() if is_enough(rivals[0], own["height"])
+            }
+            notes += [
+                (part, key[1], f"too few records of {key[0]}")
+                for key in found
+                if key not in groups[part]
+            ]
+    scored = [own for own in picked if own.name not in lacking and groups[own.part]]
+    if not scored:
+        raise InputError("no candidate can be scored: there are too few peaks, or no sample sheet")
+    with threadpool_limits(1, "blas"):
+        each = with_progress(scored, len(scored), "Cross-validating", progress)
+        fits, parameters = zip(
+            *(_validate(own, groups[own.part], folds) for own in each), strict=True
+        )
+
+    outcomes = records.assign(peaks=records["height"] > 0, drop_outs=records["height"] == 0)
+    counts = (
+        outcomes.groupby("component", observed=True)[["peaks", "drop_outs"]].sum().reset_index()
+    )
+    tables = (
+        pd.concat(fits),
+        pd.concat(parameters),
+        counts,
+        pd.DataFrame(notes, columns=["of", "marker", "note"]),
+    )
+    return Selection(
+        {own.name: own for own in scored},
+        *(t.assign(set="all").reset_index(drop=True) for t in tables),
+    )
+
+
+def as_records(
+    profiles: Profiles, genotypes: Genotypes | None, donors: Source | None, **options: Any
+) -> pd.DataFrame:
+    if isinstance(profiles, pd.DataFrame) and "component" in profiles:
+        if genotypes is not None or donors is not None or options:
+            raise InputError("these are records already, and take no genotypes or options")
+        return profiles
+    if genotypes is None:
+        raise InputError("give the donors' genotypes")
+    return peak_records(profiles, genotypes, donors, **options)
+
+
+def with_folds(records: pd.DataFrame, folds: int, group: str, seed: int) -> pd.DataFrame:
+    units = np.arange(len(records)) if group == "peak" else records[group].factorize(sort=True)[0]
+    count = units.max(initial=-1) + 1
+    if count < folds:
+        raise InputError(f"{folds} folds by {group} need as many {group}s, and there are {count}")
+    return records.assign(fold=(np.random.default_rng(seed).permutation(count) % folds)[units])
+
+
+def _validate(
+    candidate: Candidate, groups: Mapping[tuple[str, str], pd.DataFrame], folds: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    problems = [problem_of(candidate, own) for own in groups.values()]
+    whole, by_fold = cross_validate(LogDensity(candidate.law), problems, folds)
+    labels = pd.DataFrame(
+        [(candidate.name, *key) for key in groups], columns=["candidate", "component", "marker"]
+    )
+    fits = labels.merge(pd.Series(range(folds), name="fold"), how="cross").assign(
+        records=np.concatenate([np.bincount(own.folds, minlength=folds) for own in problems]),
+        log_likelihood=by_fold.held_out.ravel(),
+        trained=by_fold.trained.ravel(),
+        converged=by_fold.converged.ravel(),
+    )
+    values = pd.DataFrame(
+        candidate.form.values(whole.points, whole.scales), columns=candidate.form.parameters
+    )
+    return fits, pd.concat([labels.assign(converged=whole.converged), values], axis=1)
