@@ -78,10 +78,10 @@ def beside_scipy(data: Path, name: str = "identifiler-plus/10s") -> None:
             "scipy seconds": time.process_time() - start,
             "largest gap in a fold's error": (fold_errors(own) - fold_errors(theirs)).abs().max(),
             "fits": len(own),
-            "ours higher": (gain > 1e-3).sum(),
-            "ours lower": (gain < -1e-3).sum(),
+            "ours higher": int((gain > 1e-3).sum()),
+            "ours lower": int((gain < -1e-3).sum()),
         }
-        print(candidate, rows[candidate], flush=True)
+    print(pd.DataFrame.from_dict(rows, orient="index").to_string())
     total = sum(row["scipy seconds"] for row in rows.values())
     print(f"CPU-s: ours {ours:.1f} warm, SciPy {total:.0f}")
 

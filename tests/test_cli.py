@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import assays
 import pandas as pd
 import pytest
 import toy
@@ -55,6 +56,55 @@ def test_simulate_calibrate_count_and_score(run, tmp_path):
     code, said = run("score a.csv --truth two/truth.csv --profiles two/profiles.csv --plot s.png")
     assert (code, "accuracy" in said, "decay" in said) == (0, True, True)
     assert (tmp_path / "s.png").stat().st_size > 5000
+
+
+def test_sequences_from_calibration_to_an_lr(run, tmp_path):
+    assays.calibration("sequences").save("true.json")
+    pd.DataFrame(assays.frequencies("sequences").markers).rename_axis("Allele").to_csv("seq.csv")
+    assays.KIT.to_csv("kit.csv", index=False)
+    source = "--calibration true.json --frequencies seq.csv"
+    assert run(f"simulate {source} --samples 40 --out one")[0] == 0
+    assert (
+        run(f"simulate {source} --proportions 1:3 --replicates 2 --amplitude 2000 --out two")[0]
+        == 0
+    )
+    training = "one/profiles.csv --genotypes one/genotypes.csv --donors one/donors.csv"
+    assert run(f"calibrate {training} --out cal.json --plot cal.png")[0] == 0
+    code, said = run(
+        "lr two/profiles.csv --references two/genotypes.csv --frequencies seq.csv --poi person1 "
+        "--known person2 --contributors 2 --sample sample1a --sample sample1b "
+        "--calibration cal.json --kit kit.csv --theta 0.02 --stutter back --out lr.json --plot lr.png"
+    )
+    assert (code, "Hp: person2 + person1" in said, "theta 0.02" in said) == (0, True, True)
+    twin = stratum.lr(
+        *("two/profiles.csv", "two/genotypes.csv", "seq.csv"),
+        **{
+            "poi": "person1",
+            "known": "person2",
+            "contributors": 2,
+            "theta": 0.02,
+            "kit": "kit.csv",
+        },
+        **{"samples": ["sample1a", "sample1b"], "calibration": "cal.json", "stutter": "back"},
+    )
+    assert json.loads((tmp_path / "lr.json").read_text()) == twin.to_json()
+    assert twin.log10_lr > 5
+
+
+def test_select_calibrate_and_read(run, tmp_path):
+    source = "--calibration toy.json --frequencies freq.csv"
+    assert run(f"simulate {source} --samples 150 --amplitude 30:4000 --out one")[0] == 0
+    donors = "--genotypes one/genotypes.csv --donors one/donors.csv"
+    code, said = run(
+        f"select one/profiles.csv {donors} --candidate tp3 --candidate TP4 --candidate TP1 "
+        "--folds 4 --group sample --out chosen"
+    )
+    assert (code, "--candidate TP4" in said, "TP1: not scored" in said) == (0, True, True)
+    assert pd.read_csv("chosen/table.csv")["selected"].tolist() == [False, True]
+    assert run(f"calibrate one/profiles.csv {donors} --candidate TP4 --out cal.json")[0] == 0
+    command = f"readings cal.json --profiles one/profiles.csv {donors} --marker M3 --out r.csv"
+    assert run(f"{command} --plot r.png")[0] == 0
+    assert pd.read_csv("r.csv")["expected_height"].mean() == pytest.approx(474, rel=0.05)
 
 
 @pytest.mark.parametrize(

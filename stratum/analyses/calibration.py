@@ -61,7 +61,7 @@ class Calibration(Displayed):
 
     def plot(self) -> "Figure":
         """The fitted curves, a line for each marker."""
-        from stratum.plots import plot_curves
+        from stratum.plots.calibrations import plot_curves
 
         with double_precision():
             return plot_curves(self.model.curves(), self.kit.get("dye", {}))

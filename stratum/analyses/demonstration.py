@@ -32,14 +32,14 @@ class Demo(Displayed):
 
     def plot(self) -> "Figure":
         """Each mixture's posterior, labelled with its true number."""
-        from stratum.plots import plot_posteriors
+        from stratum.plots.results import plot_posteriors
 
         truth = self.mixtures.truth
         labels = truth["sample"] + " (truly " + truth["contributors"].astype(str) + ")"
         return plot_posteriors(self.counts.posterior.set_axis(labels), self.counts.table["status"])
 
     def save(self, folder: str | Path) -> None:
-        from stratum.plots import save_figure
+        from stratum.plots.page import save_figure
 
         folder = claim_folder(folder)
         self.calibration.save(folder / "calibration.json")

@@ -74,7 +74,7 @@ class Posterior(Displayed):
 
     def plot(self) -> "Figure":
         """Each parameter's histogram, by chain."""
-        from stratum.plots import plot_draws
+        from stratum.plots.results import plot_draws
 
         return plot_draws(self.draws, self.title)
 

@@ -82,7 +82,7 @@ class LikelihoodRatio(Displayed):
 
     def plot(self) -> "Figure":
         """The LR of each marker, and the mixture proportions under each proposition."""
-        from stratum.plots import plot_likelihood_ratio
+        from stratum.plots.results import plot_likelihood_ratio
 
         shares = {"Hp": self.hp.proportions, "Hd": self.hd.proportions}
         title = self._display()[0].partition("\n")[0]

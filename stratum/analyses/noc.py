@@ -63,7 +63,7 @@ class ContributorCounts(Displayed):
 
     def plot(self) -> "Figure":
         """Each sample's posterior."""
-        from stratum.plots import plot_posteriors
+        from stratum.plots.results import plot_posteriors
 
         return plot_posteriors(self.posterior, self.table["status"])
 

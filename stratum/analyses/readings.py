@@ -30,8 +30,8 @@ _AMPLITUDES = np.geomspace(1, 1e5, 2001)
 @dataclass(frozen=True, repr=False)
 class Readings(Displayed):
     table: pd.DataFrame
-    """By marker: the `drop_in` rate of a position and the `expected_height` of a heterozygous allele,
-    both at the given amplitude; then the amplitude at each drop-out rate, and the height there."""
+    """By marker: the `drop_in` rate of a position and an allele's `expected_height`, both at the
+    given amplitude; then the amplitude at each drop-out rate, and the height there."""
     amplitude: float
     model: FourSourceModel
     records: pd.DataFrame | None
@@ -43,7 +43,7 @@ class Readings(Displayed):
 
     def plot(self, marker: str | None = None) -> "Figure":
         """One marker's curves over its data, if there are any: the first, unless one is named."""
-        from stratum.plots import plot_readings
+        from stratum.plots.calibrations import plot_readings
 
         marker = marker_name(marker) if marker else self.table.index[0]
         if marker not in self.table.index:

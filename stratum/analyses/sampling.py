@@ -68,9 +68,9 @@ def calibration_posterior(
 ) -> Posterior:
     """The posterior of candidates' parameters, at the `markers` given or at all that have records.
 
-    The arguments are as for `select`. The priors are weak, and centred on each form's start: the log
-    of a positive parameter and the logit of a fraction have an sd of 2.5, and a signed parameter one
-    of 25 times its start.
+    The arguments are as for `select`. The priors are weak, and centred on each form's start: the
+    log of a positive parameter and the logit of a fraction have an sd of 2.5, and a signed
+    parameter one of 25 times its start.
     """
     records = as_records(profiles, genotypes, donors, **options)
     wanted = [marker_name(own) for own in listed(markers)]

@@ -89,7 +89,7 @@ class Score(Displayed):
 
     def plot(self) -> "Figure":
         """The confusion matrix and the reliability plot."""
-        from stratum.plots import plot_score
+        from stratum.plots.results import plot_score
 
         return plot_score(self.confusion, self.reliability)
 

@@ -135,13 +135,13 @@ class Selection(Displayed):
 
     def plot(self, parts: Sequence[str] = PARTS) -> "Figure":
         """Each candidate's error, and its paired difference from the lowest."""
-        from stratum.plots import plot_selection
+        from stratum.plots.calibrations import plot_selection
 
         return plot_selection(self.table[self.table["part"].isin(parts)])
 
     def save(self, folder: str | Path) -> None:
         """Write each table as CSV, and the paper's four figures."""
-        from stratum.plots import save_figure
+        from stratum.plots.page import save_figure
 
         for name in TABLES:
             write_csv(getattr(self, name), Path(folder) / f"{name}.csv")

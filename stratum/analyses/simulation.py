@@ -52,7 +52,7 @@ class Simulation(Displayed):
 
     def plot(self, sample: str | None = None) -> "Figure":
         """One sample's peaks by dye: the first, unless another is named."""
-        from stratum.plots import plot_profile
+        from stratum.plots.profiles import plot_profile
 
         return plot_profile(next(iter(pick_samples(self.profiles, sample or ()).values())))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -39,14 +40,12 @@ def _ratio_form(*extra: str, on_parent: bool = True) -> Form:
     def starts(x: float, y: float) -> list[Values]:
         # The ratio may settle early or late, and each is a maximum of its own.
         ratio, rates = min(y / x, 0.1) if on_parent else 0.05, (1 / x, 8 / x, 60 / x)
-        own = [{"a": 2 * ratio, "b": b, "c": ratio, "j": ratio, "k": ratio / 2} for b in rates]
-        further = [{"l": b, "m": y / 4, "n": y / 8} for b in rates]
-        return [
-            one | {name: more[name] for name in extra}
-            for one, more in zip(own, further, strict=True)
-        ]
+        usual = {"a": 2 * ratio, "c": ratio, "j": ratio, "k": ratio / 2, "m": y / 4, "n": y / 8}
+        pairs = product(rates, rates) if "l" in extra else zip(rates, rates, strict=True)
+        each = [usual | {"b": mean_rate, "l": sd_rate} for mean_rate, sd_rate in pairs]
+        return [{name: own[name] for name in (*"abcjk", *extra)} for own in each]
 
-    signed = ("a", "m")[: 1 + ("m" in extra)]
+    signed = ("m",) * ("m" in extra)
     if on_parent:
         return Form(lambda x, **values: _falling_ratio(x, x, **values), starts, signed)
     return Form(_falling_ratio, starts, signed)
@@ -55,6 +54,10 @@ def _ratio_form(*extra: str, on_parent: bool = True) -> Form:
 AFFINE = Form(_affine, _affine_start, signed=("b",))
 POSITIVE_AFFINE = Form(_affine, _affine_start)
 OWN_DECAY = Form(_own_decay, lambda x, y: [{**_affine_start(x, y)[0], "j": 1.0}], signed=("b",))
+# Noise hardly follows the amplitude, which leaves its decay with several maxima.
+LOOSE_DECAY = replace(
+    OWN_DECAY, start=lambda x, y: [{**_affine_start(x, y)[0], "j": j} for j in (1.0, 0.4, 4.0)]
+)
 RATIO = _ratio_form()
 EXPONENTIAL = Form(
     lambda x, a, b: a * jnp.exp(-b * x), lambda x, _: [{"a": 0.8, "b": 1 / x}], fractions=("a",)
@@ -79,7 +82,7 @@ PAPER = (
     Candidate("SPE3", "stutter", ("parent",), _ratio_form("l", "m", "n")),
     Candidate("NP1", "noise", ("level",), AFFINE),
     Candidate("NP2", "noise", ("amplitude",), AFFINE),
-    Candidate("NP3", "noise", ("amplitude", "level"), OWN_DECAY),
+    Candidate("NP3", "noise", ("amplitude", "level"), LOOSE_DECAY),
     Candidate("TDO1", "allele", ("amplitude",), EXPONENTIAL, DROP_OUT),
     Candidate("TDO2", "allele", ("amplitude",), LOGISTIC, DROP_OUT),
     Candidate("SDO1", "stutter", ("parent",), EXPONENTIAL, DROP_OUT),

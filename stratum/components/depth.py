@@ -29,7 +29,7 @@ class Family(NamedTuple):
     """A distribution of heights. The heights of replicates enter through a summary of them."""
 
     summarise: Callable[..., Any]
-    """From heights by replicate (0 where unseen), the mean, the dispersion and any own parameters."""
+    """From heights by replicate (0 if unseen), the mean, the dispersion and any own parameters."""
     log_seen: Callable[[Array, Array, Summary], Array]
     """From the dose, the number of heights seen and their summary."""
     log_drop_out: Callable[..., Array]

@@ -2,7 +2,8 @@
 
 A lane is one fit: one problem's records, less one fold. All the records are fitted first, and the
 curvature there whitens every fold, which then takes a few steps. Lanes run in blocks, so that a
-slow one holds up few others, and one compiled program does all of it.
+slow one holds up few others, and one compiled program does all of it. A problem with several
+starts also has each fold fitted from each of them.
 """
 
 import os
@@ -26,7 +27,7 @@ LogDensity = Callable[[Array, Array, Array], Array]
 NO_FOLD, _PADDING = -1, -2
 _LANES = 16
 _ROUNDS = 30
-_TOLERANCE = 1e-3
+_TOLERANCE = 3e-4
 """In standard errors."""
 _FLATTEST = 1e-3
 
@@ -52,27 +53,51 @@ class Fits(NamedTuple):
 
 def fit_all(log_density: LogDensity, problems: Sequence[Problem]) -> Fits:
     """Fit each problem to all of its records."""
-    scales = np.array([own.scales for own in problems])
-    count, starts, size = scales.shape
-    lanes = _Lanes(
-        log_density, problems, np.repeat(range(count), starts), NO_FOLD, scales.reshape(-1, size)
-    )
-    fits = lanes.settle(np.ones((count * starts, size)))
-    values = np.nan_to_num(fits.trained, nan=-np.inf).reshape(count, starts)
-    # A start that is still climbing, but no higher than one that has arrived, is of no use.
-    best = (values + 1e-3 * fits.converged.reshape(count, starts)).argmax(axis=1)
-    return Fits(*(own[np.arange(count) * starts + best] for own in fits))
+    which, fits = _from_each_start(log_density, problems, np.arange(len(problems)), NO_FOLD)
+    return _best(fits, which)
 
 
 def cross_validate(
     log_density: LogDensity, problems: Sequence[Problem], folds: int
 ) -> tuple[Fits, Fits]:
     """The fits to all the records by problem, and those without each fold by problem and fold."""
-    whole = fit_all(log_density, problems)
-    which, fold = np.divmod(np.arange(len(problems) * folds), folds)
-    lanes = _Lanes(log_density, problems, which, fold, whole.scales[which])
-    fits = lanes.settle(whole.points[which], whole.roots[which])
-    return whole, Fits(*(own.reshape(len(problems), folds, *own.shape[1:]) for own in fits))
+    which, whole = _from_each_start(log_density, problems, np.arange(len(problems)), NO_FOLD)
+    heights = np.column_stack([which, np.fmax(whole.trained, -1e15).round(2)])
+    distinct = np.unique(heights, axis=0, return_index=True)[1]
+    maxima, fold = np.repeat(distinct, folds), np.tile(range(folds), len(distinct))
+    # A root at 0 has no slope, though without this fold it may belong elsewhere.
+    points, roots = whole.points[maxima], whole.roots[maxima]
+    least = np.minimum(np.linalg.norm(roots, axis=2), 0.3) / 2
+    points = np.where(abs(points) < least, least, points)
+    lanes = _Lanes(log_density, problems, which[maxima], fold, whole.scales[maxima])
+    fits, owners = lanes.settle(points, roots), which[maxima] * folds + fold
+
+    # Without an outlier, a fold may have a maximum that all the records together do not.
+    if len(problems[0].scales) > 1:
+        pairs = np.divmod(np.arange(len(problems) * folds), folds)
+        more_owners, more = _from_each_start(log_density, problems, *pairs)
+        fits = Fits(*map(np.concatenate, zip(fits, more, strict=True)))
+        owners = np.r_[owners, more_owners]
+    by_fold = (own.reshape(len(problems), folds, *own.shape[1:]) for own in _best(fits, owners))
+    return _best(whole, which), Fits(*by_fold)
+
+
+def _from_each_start(
+    log_density: LogDensity, problems: Sequence[Problem], which: np.ndarray, folds: np.ndarray | int
+) -> tuple[np.ndarray, Fits]:
+    """Fit these problems without these folds, and say to which of them each lane belongs."""
+    scales = np.array([own.scales for own in problems])[which]
+    owners = np.repeat(np.arange(len(which)), scales.shape[1])
+    held_out, scales = np.broadcast_to(folds, which.shape)[owners], scales.reshape(len(owners), -1)
+    lanes = _Lanes(log_density, problems, which[owners], held_out, scales)
+    return owners, lanes.settle(np.ones_like(scales))
+
+
+def _best(fits: Fits, owners: np.ndarray) -> Fits:
+    # A lane that is still climbing, but no higher than one that has arrived, is of no use.
+    values = np.nan_to_num(fits.trained, nan=-np.inf) + 1e-3 * fits.converged
+    order = np.lexsort([-values, owners])
+    return Fits(*(own[order[np.unique(owners[order], return_index=True)[1]]] for own in fits))
 
 
 class _Lanes:
@@ -81,11 +106,11 @@ class _Lanes:
         log_density: LogDensity,
         problems: Sequence[Problem],
         which: np.ndarray,
-        folds: np.ndarray | int,
+        folds: np.ndarray,
         scales: np.ndarray,
     ) -> None:
         self.log_density, self.which, self.scales = log_density, which, scales
-        self.folds = np.broadcast_to(folds, which.shape).astype(np.int32)
+        self.folds = folds.astype(np.int32)
         length = doubled(512, max(len(own.folds) for own in problems))
         self.records = np.array(
             [own.records[:, np.arange(length) % len(own.folds)] for own in problems]

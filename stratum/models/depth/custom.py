@@ -47,7 +47,7 @@ class CustomModel(EuroformixModel):
         for name, prior in law.parameters.items():
             if name in NAMES or not (isinstance(prior, LogNormal) and min(prior[:2]) > 0):
                 raise InputError(
-                    f"{law.name}: {name} needs a LogNormal prior with a positive median and spread, "
+                    f"{law.name}: {name} needs a LogNormal with a positive median and spread, "
                     f"and a name other than {', '.join(NAMES)}"
                 )
         return cls(law=law)

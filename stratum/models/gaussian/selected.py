@@ -154,7 +154,8 @@ def _fit(candidate: Candidate, records: pd.DataFrame, keys: list[tuple[str, str]
         name for name, own in pools.items() if not is_enough(candidate, own["height"])
     ][:1]:
         raise InputError(
-            f"the profiles have too few peaks or drop-outs of {component} to fit {candidate.name}"
+            f"the profiles have too few peaks or drop-outs of {component} to fit {candidate.name}; "
+            "add more, from faint to strong"
         )
     found: dict[Any, np.ndarray] = {}
     # The pools are far longer than the rest, which would all be padded to them.

@@ -1,0 +1,1 @@
+"""Figures, from plain tables. None of them goes through pyplot or changes its state."""
