@@ -72,8 +72,8 @@ def test_sequences_from_calibration_to_an_lr(run, tmp_path):
     assert run(f"calibrate {training} --out cal.json --plot cal.png")[0] == 0
     code, said = run(
         "lr two/profiles.csv --references two/genotypes.csv --frequencies seq.csv --poi person1 "
-        "--known person2 --contributors 2 --sample sample1a --sample sample1b "
-        "--calibration cal.json --kit kit.csv --theta 0.02 --stutter back --out lr.json --plot lr.png"
+        "--known person2 --contributors 2 --sample sample1a --sample sample1b --theta 0.02 "
+        "--calibration cal.json --kit kit.csv --stutter back --out lr.json --plot lr.png"
     )
     assert (code, "Hp: person2 + person1" in said, "theta 0.02" in said) == (0, True, True)
     twin = stratum.lr(

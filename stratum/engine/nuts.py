@@ -20,7 +20,7 @@ from stratum.errors import InputError
 @dataclass(frozen=True)
 class Sampling:
     chains: int = 2
-    warmup: int = 300
+    warmup: int = 200
     draws: int = 1000
     """For each chain."""
     seed: int = 0
@@ -78,9 +78,7 @@ def _chain(
         start,
         warmup,
         step_size=0.5,
-        dense_mass=True,
         max_tree_depth=8,
-        target_accept_prob=0.85,
         rng_key=chain_key,
     )
 

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from stratum.errors import InputError
 from stratum.genetics.lengths import FragmentLengths
 from stratum.genetics.names import allele_name, dye_name, marker_name
 from stratum.io.built_in import locate
@@ -28,6 +29,8 @@ def read_kit(source: KitSource) -> FragmentLengths:
     sizes: dict[str, dict[str, float]] = {}
     rows = zip(markers, table.required("allele"), table.required(*_SIZE_KEYS), strict=True)
     for row, (marker, label, text) in enumerate(rows):
+        if not marker:
+            raise table.error(row, "the marker has no name")
         if not 0 < (size := number(text)) < 2000:
             raise table.error(row, f"marker {marker}: {text!r} is not a fragment size in bp")
         # A SNP's alleles share one length, and need no name.
@@ -35,6 +38,8 @@ def read_kit(source: KitSource) -> FragmentLengths:
             raise table.error(row, f"{label!r} is not an allele (a date from a spreadsheet?)")
         if sizes.setdefault(marker, {}).setdefault(allele, size) != size:
             raise table.error(row, f"marker {marker} lists allele {allele} twice")
+    if not sizes:
+        raise InputError(f"{table.name} has a header and no rows")
     colours = table.column("dye", "color", "colour")
     dyes = {} if colours is None else dict(zip(markers, map(dye_name, colours), strict=True))
     return FragmentLengths(
