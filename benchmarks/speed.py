@@ -1,9 +1,12 @@
 """Time the commands, their Python twins and the genotype sum, on an otherwise idle machine.
 
-python benchmarks/speed.py DATA [commands] [python] [seeds] [engine], where DATA holds provedit/.
+python benchmarks/speed.py DATA [commands] [python] [seeds] [engine] [depth] [nuts]
+
+DATA holds provedit/ and mixtures/.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -142,7 +145,7 @@ def engine(_: Path) -> None:
                 return genotype_sum(plan, (stored_tables(tables),)).sum()
 
             seconds = []
-            for function in jax.jit(total), jax.jit(jax.grad(total)):
+            for function in map(stratum.jit_for_one_core, (total, jax.grad(total))):
                 function(tables, plan).block_until_ready()
                 start = time.process_time()
                 function(tables, plan).block_until_ready()
@@ -156,7 +159,52 @@ def engine(_: Path) -> None:
         )
 
 
+def depth(provedit: Path) -> None:
+    """The tutorial calibration, and large LRs with the peak memory so far."""
+    mixtures = provedit.parent / "mixtures"
+    tutorial = mixtures / "mpsproto/tutorial_calibration_data.csv"
+    timed("tutorial calibration", partial(stratum.calibrate, tutorial))
+    files = (mixtures / f"euroformix/GF_{name}.csv" for name in ("evid", "refs", "freq"))
+    capillary = partial(
+        stratum.lr, *files, poi="K48", model="euroformix", kit="globalfiler", threshold=75
+    )
+    sequenced = partial(
+        stratum.lr,
+        *(mixtures / f"extra/sim_4p_T11{name}.csv" for name in ("", "_refs")),
+        mixtures / "paper_mixtures/freq_AfAm_bracket_approx.csv",
+        poi="genRef1",
+        calibration=mixtures / "paper_mixtures/calibration_paper_table1_T11.json",
+    )
+    for label, work in {
+        "GF_evid, 4 unknowns": partial(capillary, contributors=4),
+        "sim_4p_T11, 4 unknowns": partial(sequenced, contributors=4),
+        "GF_evid, 5 unknowns, back stutter": partial(capillary, contributors=5, stutter="back"),
+    }.items():
+        jax.clear_caches()
+        timed(label, work)
+        print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
+
+
+def nuts(provedit: Path) -> None:
+    """Three unknowns, with the default two chains."""
+    folder = provedit.parent / "mixtures" / "euroformix"
+    case = folder / "ESX17_3p.csv", stratum.Proposition(3), folder / "ESX17_freq.csv"
+    peaks = stratum.read_profiles(provedit / "identifiler-plus/10s/evaluation.csv.gz").query(
+        "sample == @C09"
+    )
+    for label, work in {
+        "ESX17, euroformix": partial(
+            stratum.mixture_posterior, *case, model="euroformix", kit="esx17"
+        ),
+        "C09, molecular": partial(
+            stratum.mixture_posterior, peaks, case[1], "nist1036", calibration="identifiler-plus"
+        ),
+    }.items():
+        posterior = timed(label, work, ("cold",))
+        print(f"{posterior.summary['effective_draws'].min():.0f} effective draws at least")
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (commands, python, seeds, engine)}
+    studies = {study.__name__: study for study in (commands, python, seeds, engine, depth, nuts)}
     for name in sys.argv[2:] or studies:
         studies[name](Path(sys.argv[1]).resolve() / "provedit")

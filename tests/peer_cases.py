@@ -11,7 +11,7 @@ import stratum
 from stratum.analyses.models import choose_model
 from stratum.genetics.names import allele_name, identity, marker_name
 from stratum.genetics.sequences import blocks_of
-from stratum.models.depth.calibrated import Edge
+from stratum.models.depth.graph import Edge
 
 OURS = {"mu": "mean", "omega": "cv", "beta": "degradation_slope"}
 OURS |= {"xi_bw": "back_stutter", "xi_fw": "forward_stutter"}

@@ -58,6 +58,25 @@ def test_a_new_model_simulates_counts_and_gives_an_lr():
     assert result.log10_lr > 8 and abs(sigma - 0.2) < 3 * error < 0.08
 
 
+def test_mistakes_in_a_users_functions_are_named():
+    class Unlogged(LogNormalHeights):
+        def log_drop_out(self, threshold, expected, sigma):
+            return jnp.exp(super().log_drop_out(threshold, expected, sigma))
+
+    for model, message in [
+        (Unlogged(), "add up to"),
+        (type("Bare", (Unlogged,), vars(Unlogged())), "an instance"),
+    ]:
+        with pytest.raises(stratum.InputError, match=message):
+            stratum.choose_model(model=model)
+    for function in (lambda x, a: a * x, lambda x, a: (a * np.sqrt(x), a)):
+        candidate = stratum.Candidate("mine", "allele", "level", stratum.Form(function, {"a": 1.0}))
+        with pytest.raises(
+            stratum.InputError, match=r"uses jax\.numpy, and returns a mean and an sd"
+        ):
+            stratum.select("unread.csv", candidates=candidate)
+
+
 def test_a_whole_signal_model_is_taken_as_it_is_and_anything_else_is_refused():
     model = stratum.choose_model(model="euroformix", stutter="none")
     assert stratum.choose_model(model=model) == model

@@ -67,6 +67,7 @@ def test_rivals_are_scored_on_the_same_records_and_the_errors_are_the_papers(sel
         != {len(alleles)}
     )
     assert scored["SP1"] == scored["SR1"] == scored["SPE3"]
+    assert selection.notes["note"].str.contains("of 300 samples have no degraded_template").any()
     errors = selection.errors.groupby("candidate")["error"]
     assert errors.size()[["TP4", "SP1"]].tolist() == [5, 10]
     assert selection.counts.set_index("component")["peaks"]["allele"] == len(alleles)
@@ -110,7 +111,11 @@ def test_sets_are_pooled_fold_by_fold_and_saved(selection, tmp_path):
     assert len(pooled.errors) == 2 * len(selection.errors)
     np.testing.assert_allclose(pooled.table["error"], selection.table["error"])
     pooled.save(tmp_path)
-    assert sorted(file.name for file in tmp_path.iterdir()) == sorted(FILES)
+    assert sorted(file.name for file in tmp_path.glob("[a-z]*")) == sorted(FILES)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "notes.csv").write_text("my notes")
+    with pytest.raises(InputError, match="there already"):
+        pooled.save(tmp_path / "mine")
 
 
 @pytest.mark.parametrize("group", ["sample", "donor"])
@@ -139,6 +144,15 @@ def test_a_form_that_cannot_be_fitted_is_not_selected(records):
         records, candidates=["TP4", Candidate("broken", "allele", "amplitude", broken)]
     )
     assert result.table["failed"].tolist() == [0, 70] and result.selected[0].name == "TP4"
+
+
+@pytest.mark.parametrize(
+    ("function", "distribution"),
+    [(lambda x, a: a * 1e6 / x, "drop-out"), (lambda x, a: (a * x, -a * x), "normal")],
+)
+def test_a_form_that_gives_no_distribution_is_not_selected(records, function, distribution):
+    wrong = Candidate("wrong", "allele", "amplitude", Form(function, {"a": 0.5}), distribution)
+    assert not stratum.select(records, candidates=wrong, folds=2).selected
 
 
 def test_vmapped_fits_reach_scipys_optimum_on_real_data(shared, x64):

@@ -59,7 +59,10 @@ def choose_model(
 def _unconfigured(calibration: CalibrationSource | None, name: Any) -> SignalModel:
     if not isinstance(name, str | None):
         if calibration is not None or not isinstance(name, PeakModel | SignalModel):
-            raise InputError("your own model is a PeakModel or a SignalModel, with no calibration")
+            raise InputError(
+                "your own model takes no calibration, and is a SignalModel or a PeakModel, "
+                "which has name, parameters, log_density and log_drop_out"
+            )
         return CustomModel.of(name) if isinstance(name, PeakModel) else name
     if name and name.casefold() == EuroformixModel.name:
         if calibration is not None:

@@ -17,10 +17,16 @@ from stratum.components.catalogue import PARTS, Candidates, pick_candidates
 from stratum.engine.cross_validation import cross_validate
 from stratum.errors import InputError
 from stratum.io.genotypes import Genotypes
-from stratum.io.output import write_csv
+from stratum.io.output import replace_in_folder, write_csv
 from stratum.io.profiles import Profiles
 from stratum.io.tables import Source
-from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem_of, records_of
+from stratum.models.gaussian.candidate_fit import (
+    LogDensity,
+    components_of,
+    is_enough,
+    problem_of,
+    records_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +52,7 @@ class Selection(Displayed):
     fits: pd.DataFrame
     """A row a fit: its held-out `records` and `log_likelihood`, and whether it `converged`."""
     parameters: pd.DataFrame
-    """Each candidate's at each marker, fitted to all the records."""
+    """Each candidate's at each marker, fitted with no fold left out."""
     counts: pd.DataFrame
     """Peaks and drop-outs of each kind: the paper's Table 3."""
     notes: pd.DataFrame
@@ -143,6 +149,7 @@ class Selection(Displayed):
         """Write each table as CSV, and the paper's four figures."""
         from stratum.plots.page import save_figure
 
+        replace_in_folder(folder, FILES)
         for name in TABLES:
             write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
         for name, parts in FIGURES.items():
@@ -188,6 +195,7 @@ def select(
             "and the seed not negative"
         )
     records = as_records(profiles, genotypes, donors, **options)
+    skipped = records.attrs.get("skipped", 0)
     records = with_folds(records, folds, group, seed)
     lacking = {
         own.name: name for own in picked for name in own.covariates if records[name].isna().all()
@@ -196,20 +204,12 @@ def select(
         (name, "all", f"not scored: no {covariate} is known") for name, covariate in lacking.items()
     ]
 
+    notes += [("profiles", "all", f"{skipped} have no donor, and are skipped")] * bool(skipped)
     groups = {}
     for part in PARTS:
         if rivals := [own for own in picked if own.part == part and own.name not in lacking]:
-            found = dict(
-                list(records_of(records, rivals).groupby(["component", "marker"], observed=True))
-            )
-            groups[part] = {
-                key: own for key, own in found.items() if is_enough(rivals[0], own["height"])
-            }
-            notes += [
-                (part, key[1], f"too few records of {key[0]}")
-                for key in found
-                if key not in groups[part]
-            ]
+            groups[part], more_notes = _groups(records, rivals)
+            notes += more_notes
     scored = [own for own in picked if own.name not in lacking and groups[own.part]]
     if not scored:
         raise InputError("no candidate can be scored: there are too few peaks, or no sample sheet")
@@ -253,6 +253,26 @@ def with_folds(records: pd.DataFrame, folds: int, group: str, seed: int) -> pd.D
     if count < folds:
         raise InputError(f"{folds} folds by {group} need as many {group}s, and there are {count}")
     return records.assign(fold=(np.random.default_rng(seed).permutation(count) % folds)[units])
+
+
+def _groups(
+    records: pd.DataFrame, rivals: Sequence[Candidate]
+) -> tuple[dict[tuple[str, str], pd.DataFrame], list[tuple[str, str, str]]]:
+    """One part's records by component and marker, and notes on those that are left out."""
+    part, keys = rivals[0].part, ["component", "marker"]
+    found = records_of(records, rivals).groupby(keys, observed=True)
+    groups = {key: own for key, own in found if is_enough(rivals[0], own["height"])}
+    positions = records[records["component"].isin(components_of(rivals[0]))]
+    notes = [
+        (part, marker, f"too few records of {component}")
+        for component, marker in positions[keys].drop_duplicates().to_numpy()
+        if (component, marker) not in groups
+    ]
+    for name in dict.fromkeys(name for own in rivals for name in own.covariates):
+        if unknown := positions["sample"][positions[name].isna()].nunique():
+            count = f"{unknown} of {positions['sample'].nunique()} samples"
+            notes.append((part, "all", f"{count} have no {name}, and are left out for every rival"))
+    return groups, notes
 
 
 def _validate(

@@ -73,7 +73,9 @@ def peak_records(
     protocol, usable = learn_protocol(training.peaks, training.genotypes, threshold, saturation)
     records = sorted_peaks(training.peaks, usable, protocol, filters, pool_dyes)
     records.insert(1, "donor", records["sample"].map(training.donors).astype("category"))
-    return with_templates(records, quantities)
+    records = with_templates(records, quantities)
+    records.attrs["skipped"] = len(training.skipped)
+    return records
 
 
 def _refuse_wrong_donors(peaks: pd.DataFrame, genotypes: Mapping[str, Genotype]) -> None:

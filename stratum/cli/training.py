@@ -95,7 +95,9 @@ def select(
 ) -> None:
     """Cross-validate candidate models of capillary peaks, and select among them."""
     from stratum.analyses.selection import FILES
+    from stratum.io.output import check_folder
 
+    check_folder(out, FILES)
     for name in FILES:
         prepare(out / name, None, inputs=[*profiles, genotypes, donors, sheet])
     options = given(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -22,6 +23,10 @@ MIN_SD = 12**-0.5
 Values = Mapping[str, float]
 
 
+def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 @dataclass(frozen=True, eq=False)
 class Form:
     """A function of covariates and named parameters, in JAX.
@@ -37,6 +42,10 @@ class Form:
     """Parameters that can be negative. The others cannot."""
     fractions: tuple[str, ...] = ()
     """Parameters that cannot exceed 1."""
+
+    def __post_init__(self) -> None:
+        for name in ("signed", "fractions"):
+            object.__setattr__(self, name, _as_tuple(getattr(self, name)))
 
     @property
     def parameters(self) -> list[str]:
@@ -74,7 +83,8 @@ class Law:
         )
         shape = jnp.broadcast_shapes(*map(jnp.shape, covariates))
         if self.distribution == DROP_OUT:
-            # Neither outcome is ever impossible.
+            # Neither outcome is ever impossible, and what is no probability fails the fit.
+            found = jnp.where((found >= 0) & (found <= 1), found, jnp.nan)
             return jnp.broadcast_to(1e-300 + (1 - 1e-12) * found, shape)
         mean, sd = (jnp.broadcast_to(own, shape) for own in found)
         return mean if self.distribution == "normal" else mean + 1e-9, sd + MIN_SD
@@ -108,7 +118,7 @@ class Candidate:
     """`normal`, `log-normal`, `gamma`, or `drop-out` for a form that gives its probability."""
 
     def __post_init__(self) -> None:
-        names = (self.covariates,) if isinstance(self.covariates, str) else tuple(self.covariates)
+        names = _as_tuple(self.covariates)
         object.__setattr__(self, "covariates", names)
         for given, known in [
             (self.peaks, PEAKS),
@@ -126,6 +136,18 @@ class Candidate:
             top = 1 if name in self.form.fractions else np.inf
             if not 0 < (abs(value) if name in self.form.signed else value) < top:
                 raise InputError(f"candidate {self.name}: {name} cannot start at {value}")
+
+    def check(self) -> None:
+        """Trace the form once, so that a mistake in it is named before any fit."""
+        given = {name: np.ones(3) for name in self.covariates}
+        try:
+            jax.eval_shape(self.log_density, self.form.starts(100.0, 10.0)[0], np.ones(3), **given)
+        except (TypeError, ValueError) as error:
+            returns = "a probability" if self.distribution == DROP_OUT else "a mean and an sd"
+            raise InputError(
+                f"candidate {self.name}: its function takes {', '.join(self.covariates)} and its "
+                f"parameters, uses jax.numpy, and returns {returns} ({str(error).splitlines()[0]})"
+            ) from None
 
     @property
     def law(self) -> Law:

@@ -111,6 +111,8 @@ def pick_candidates(wanted: Candidates) -> Sequence[Candidate]:
         if isinstance(own, str) and own.casefold() not in named:
             raise InputError(f"there is no candidate {own!r}; they are {', '.join(CANDIDATES)}")
         for candidate in named[own.casefold()] if isinstance(own, str) else [own]:
+            if candidate not in CANDIDATES.values():
+                candidate.check()
             if picked.setdefault(candidate.name, candidate) != candidate:
                 raise InputError(f"two candidates are named {candidate.name}")
     return list(picked.values())

@@ -18,7 +18,7 @@ _MOST_TERMS = 2000
 
 @jax.custom_jvp
 def log(x: Array) -> Array:
-    """The logarithm of a positive, finite number, to rounding."""
+    """The logarithm of a positive, finite number, to rounding. At 0 and below it is NaN."""
     if jnp.result_type(x) != jnp.float64:
         return jnp.log(x)
     bits = lax.bitcast_convert_type(x, jnp.int64)
@@ -26,7 +26,7 @@ def log(x: Array) -> Array:
     near_one = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
     ratio = (near_one - 1) / (near_one + 1)
     series = _polynomial([2 / (2 * power + 1) for power in range(11)], ratio * ratio)
-    return ratio * series + np.log(2) * exponent.astype(jnp.int32)
+    return jnp.where(x > 0, ratio * series + np.log(2) * exponent.astype(jnp.int32), jnp.nan)
 
 
 log.defjvps(lambda change, _, x: change / x)

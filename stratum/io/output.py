@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from stratum.errors import InputError
 
+_RESULTS_MARK = ".stratum-results"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -38,6 +39,23 @@ def claim_folder(path: str | Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     mark.touch()
     return folder
+
+
+def check_folder(path: str | Path, names: Iterable[str]) -> None:
+    """Files with these names may be replaced only if an earlier run wrote them."""
+    for file in (Path(path) / name for name in names):
+        check_destination(file)
+        if file.exists() and not (file.parent / _RESULTS_MARK).exists():
+            raise InputError(f"{file} is there already, and not from stratum; name another folder")
+
+
+def replace_in_folder(path: str | Path, names: Sequence[str]) -> None:
+    """Make room for a set of results, so that none of an earlier set stays among them."""
+    check_folder(path, names)
+    Path(path).mkdir(parents=True, exist_ok=True)
+    (Path(path) / _RESULTS_MARK).touch()
+    for name in names:
+        (Path(path) / name).unlink(missing_ok=True)
 
 
 @contextmanager

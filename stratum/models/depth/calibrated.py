@@ -2,30 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL, Family
-from stratum.components.noise import NOISE_HEIGHTS, log_pareto, pareto_weights
+from stratum.components.noise import NOISE_HEIGHTS, pareto_weights
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import Threshold, low_peaks_missing, thresholds_by_marker
-from stratum.genetics.lengths import FragmentLengths
+from stratum.genetics.kit import Threshold, low_peaks_missing
 from stratum.genetics.names import identity, marker_name
 from stratum.genetics.stutter import shortens, stutter_proportion
 from stratum.models.depth.calibration import calibrate_markers
-from stratum.models.depth.evidence import DepthEvidence, lengths_for_degradation, sizes_of
-from stratum.models.depth.likelihood import MarkerSignal, Position
+from stratum.models.depth.evidence import DepthEvidence
+from stratum.models.depth.graph import Edge, marker_signal, stutter_edges
 from stratum.models.depth.markers import MarkerCalibration
+from stratum.models.depth.model import DepthModel
 from stratum.models.depth.parameters import Efficiencies
 from stratum.models.depth.readings import (
     Notes,
-    Readings,
     read_markers,
-    refuse_raw_sequences,
     scored_markers,
 )
 from stratum.models.depth.simulation import MarkerDraw, misread, simulate_markers
@@ -34,16 +32,8 @@ from stratum.models.mixture import Mixture
 EFFICIENCY_PRIORS = ("normal", "log-normal")
 
 
-class Edge(NamedTuple):
-    """A stutter between two alleles that were both seen."""
-
-    parent: str
-    product: str
-    proportion: float
-
-
 @dataclass(frozen=True)
-class GammaModel:
+class GammaModel(DepthModel):
     name: ClassVar[str] = "gamma"
     family: ClassVar[Family] = GAMMA
     fewest_donors: ClassVar[int] = 1
@@ -54,10 +44,6 @@ class GammaModel:
     )
 
     markers: Mapping[str, MarkerCalibration]
-    threshold: Threshold = None
-    kit: FragmentLengths | None = None
-    degradation: bool | None = None
-    stutter: str = "both"
     efficiency_prior: str | None = None
     efficiency_sd: float | None = None
     """In place of each marker's own."""
@@ -65,7 +51,7 @@ class GammaModel:
     """MPSproto's noise pays nothing for which allele it is. An unknown pays its frequency."""
 
     def __post_init__(self) -> None:
-        lengths_for_degradation(self.kit, self.degradation)
+        super().__post_init__()
         if self.efficiency_prior not in (None, *EFFICIENCY_PRIORS):
             raise InputError(f"the efficiency prior is {' or '.join(EFFICIENCY_PRIORS)}")
         if self.efficiency_sd is not None and not (
@@ -88,17 +74,6 @@ class GammaModel:
     ) -> "GammaModel":
         return cls(calibrate_markers(peaks, genotypes, threshold, **options))
 
-    @property
-    def lengths(self) -> FragmentLengths | None:
-        return lengths_for_degradation(self.kit, self.degradation)
-
-    @property
-    def degrades(self) -> bool:
-        return self.lengths is not None
-
-    def configured(self, **options: Any) -> "GammaModel":
-        return replace(self, **options)
-
     def observe(
         self,
         peaks: pd.DataFrame,
@@ -116,11 +91,9 @@ class GammaModel:
 
         signals = []
         for own, calibration in zip(readings, applied.values(), strict=True):
-            graph = _edges(own, calibration) if edges is None else edges.get(own.marker, ())
+            graph = stutter_edges(own, calibration) if edges is None else edges.get(own.marker, ())
             signals.append(
-                _signal(
-                    own, calibration, graph, sizes_of(own, self.lengths), self.noise_by_frequency
-                )
+                marker_signal(own, calibration, graph, self.sizes(own), self.noise_by_frequency)
             )
         values = np.array([own.efficiency for own in applied.values()])
         sds = np.array([self.efficiency_sd or own.efficiency_sd for own in applied.values()])
@@ -130,24 +103,16 @@ class GammaModel:
             sds if self.efficiency_prior else None,
             self.efficiency_prior == "log-normal",
         )
-        settings = {
-            "threshold": thresholds,
-            "kit": self.kit.name if self.kit else None,
-            "degradation": self.degrades,
-            "stutter": self.stutter,
-            "efficiency_prior": self.efficiency_prior,
-            "efficiency_sd": self.efficiency_sd,
-            "noise_by_frequency": self.noise_by_frequency,
-        }
+        settings = self.settings(
+            thresholds, "efficiency_prior", "efficiency_sd", "noise_by_frequency"
+        )
         return DepthEvidence(self.family, signals, efficiencies, notes, settings)
 
     def _applied(self, dyes: Mapping[str, str]) -> dict[str, MarkerCalibration]:
         """The calibration at this model's thresholds, with the types of stutter that it keeps."""
-        of_kit = self.kit.dyes if self.kit else {}
-        dyes = {m: dyes.get(m) or of_kit.get(m, "") for m in self.markers}
         calibrated = {marker: own.threshold for marker, own in self.markers.items()}
         applied = {}
-        for marker, threshold in thresholds_by_marker(self.threshold, dyes, calibrated).items():
+        for marker, threshold in self.thresholds(dyes, calibrated).items():
             if threshold < calibrated[marker]:
                 raise InputError(
                     f"the calibration knows nothing below {calibrated[marker]:g} at {marker}, so "
@@ -257,47 +222,3 @@ class GammaModel:
 class NegativeBinomialModel(GammaModel):
     name = "negative-binomial"
     family = NEGATIVE_BINOMIAL
-
-
-def _edges(readings: Readings, calibration: MarkerCalibration) -> list[Edge]:
-    """Every seen parent of every seen product. A product that was not seen takes nothing."""
-    if calibration.stutter:
-        refuse_raw_sequences(readings.marker, readings.alleles)
-    places = readings.places
-    return [
-        Edge(parent, product, proportion)
-        for parent in readings.alleles
-        for product, proportion in calibration.products(readings.marker, parent)
-        if identity(product) in places
-    ]
-
-
-def _signal(
-    readings: Readings,
-    calibration: MarkerCalibration,
-    edges: Sequence[Edge],
-    sizes: np.ndarray,
-    by_frequency: bool,
-) -> MarkerSignal:
-    places, flows = readings.places, np.eye(len(readings.alleles))
-    for edge in edges:
-        parent, product = places[identity(edge.parent)], places[identity(edge.product)]
-        flows[[parent, product], parent] += [-edge.proportion, edge.proportion]
-    for place in np.flatnonzero(flows.diagonal() <= 0)[:1]:
-        raise InputError(
-            f"marker {readings.marker}: by the calibration, stutter takes all of the reads of "
-            f"{readings.alleles[place]!r}"
-        )
-    seen = readings.heights > 0
-    heights = np.where(seen, readings.heights, readings.threshold)
-    with np.errstate(divide="ignore"):
-        each = np.log1p(-calibration.noise_p)
-    each += log_pareto(heights, readings.threshold, calibration.noise_lambda)
-    each += by_frequency * np.log(readings.frequencies[:-1, None])
-    positions = [
-        Position({int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)}, own, log_noise)
-        for row, own, log_noise in zip(
-            flows, readings.heights, np.where(seen, each, 0).sum(axis=1), strict=True
-        )
-    ]
-    return MarkerSignal(readings, positions, sizes, seen.shape[1] * np.log(calibration.noise_p))

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from stratum.components.depth import Family
+from stratum.engine.precision import double_precision
 from stratum.errors import InputError
 from stratum.models.depth.euroformix import EuroformixModel
 from stratum.models.depth.parameters import NAMES, LogNormal
@@ -50,6 +52,7 @@ class CustomModel(EuroformixModel):
                     f"{law.name}: {name} needs a LogNormal with a positive median and spread, "
                     f"and a name other than {', '.join(NAMES)}"
                 )
+        _check_total(law)
         return cls(law=law)
 
     @property
@@ -65,6 +68,35 @@ class CustomModel(EuroformixModel):
     def own_priors(self) -> Mapping[str, LogNormal]:  # type: ignore[override]
         assert self.law is not None
         return self.law.parameters
+
+
+def _check_total(law: PeakModel) -> None:
+    """A law that does not add up would give a wrong LR that looks like any other."""
+    threshold, heights = 50.0, np.arange(50.0, 100_000)
+
+    @jax.jit
+    def total(expected: Array) -> Array:
+        medians = {name: jnp.asarray(prior.median) for name, prior in law.parameters.items()}
+        below = law.log_drop_out(jnp.asarray(threshold), expected, **medians)
+        return (
+            jnp.exp(below)
+            + jnp.exp(law.log_density(jnp.asarray(heights), expected, **medians)).sum()
+        )
+
+    for expected in (40.0, 400.0):
+        try:
+            with double_precision():
+                found = float(total(expected))
+        except TypeError as error:
+            raise InputError(
+                f"{law.name}: give an instance whose methods use jax.numpy, and take a height, the "
+                f"expected height and the parameters ({str(error).splitlines()[0]})"
+            ) from None
+        if not abs(found - 1) < 0.05:
+            raise InputError(
+                f"{law.name}: at an expected height of {expected:g}, the probabilities of drop-out "
+                f"and of all heights add up to {found:.3g}; both methods return logs"
+            )
 
 
 class _ByIdentity:

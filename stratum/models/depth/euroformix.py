@@ -1,8 +1,8 @@
 """EuroForMix's model: gamma heights, stutter that is estimated from the evidence, and drop-in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,11 @@ from stratum.components.noise import log_drop_in
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import Threshold, thresholds_by_marker
-from stratum.genetics.lengths import FragmentLengths
 from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import BACK, FORWARD, product_of
-from stratum.models.depth.evidence import DepthEvidence, lengths_for_degradation, sizes_of
+from stratum.models.depth.evidence import DepthEvidence
 from stratum.models.depth.likelihood import Flow, MarkerSignal, Position
+from stratum.models.depth.model import DepthModel
 from stratum.models.depth.parameters import BACK_RATIO, FORWARD_RATIO, Efficiencies, LogNormal
 from stratum.models.depth.readings import (
     Readings,
@@ -36,7 +35,7 @@ _SIMULATED_THRESHOLD = 50
 
 
 @dataclass(frozen=True)
-class EuroformixModel:
+class EuroformixModel(DepthModel):
     name: ClassVar[str] = "euroformix"
     family: ClassVar[Family] = GAMMA
     own_priors: ClassVar[Mapping[str, LogNormal] | None] = None
@@ -44,61 +43,36 @@ class EuroformixModel:
         *("threshold", "kit", "degradation", "stutter", "drop_in", "drop_in_rate"),
     )
 
-    threshold: Threshold = None
-    kit: FragmentLengths | None = None
-    degradation: bool | None = None
-    stutter: str = "both"
     drop_in: float = 0.05
     drop_in_rate: float = 0.01
 
     def __post_init__(self) -> None:
-        lengths_for_degradation(self.kit, self.degradation)
+        super().__post_init__()
         if not 0 <= self.drop_in <= 0.5:
             raise InputError(f"the drop-in probability must be from 0 to 0.5, not {self.drop_in}")
         if not 0 < self.drop_in_rate <= 1:
             raise InputError(f"the drop-in rate must be in (0, 1], not {self.drop_in_rate}")
-
-    @property
-    def lengths(self) -> FragmentLengths | None:
-        return lengths_for_degradation(self.kit, self.degradation)
-
-    @property
-    def degrades(self) -> bool:
-        return self.lengths is not None
-
-    def configured(self, **options: Any) -> "EuroformixModel":
-        return replace(self, **options)
 
     def observe(
         self, peaks: pd.DataFrame, frequencies: Frequencies, typed: Mapping[str, Genotype]
     ) -> DepthEvidence:
         listed = list(self.kit.sizes) if self.kit else []
         markers, notes = scored_markers(peaks, listed, False, frequencies)
-        dyes = dict.fromkeys(listed, "") | dict(zip(peaks["marker"], peaks["dye"], strict=True))
-        thresholds = self._thresholds(dyes, default_threshold(peaks, _FEWEST_READS, slack=1.2))
+        dyes = dict(zip(peaks["marker"], peaks["dye"], strict=True))
+        default = default_threshold(peaks, _FEWEST_READS, slack=1.2)
+        thresholds = self.thresholds(dyes, dict.fromkeys([*listed, *dyes], default))
         thresholds = {marker: thresholds[marker] for marker in markers}
         readings, more_notes = read_markers(peaks, thresholds, frequencies, typed)
         if self.threshold is None:
             notes.append(("all", f"no threshold was given, so it is {min(thresholds.values()):g}"))
-        signals = [self._signal(own, self.lengths) for own in readings]
+        signals = [self._signal(own) for own in readings]
         stutters = any(len(own.positions) > len(own.readings.alleles) for own in signals)
-        settings = {
-            "threshold": thresholds,
-            "kit": self.kit.name if self.kit else None,
-            "degradation": self.degrades,
-            "stutter": self.stutter if stutters else "none",
-            "drop_in": self.drop_in,
-            "drop_in_rate": self.drop_in_rate,
-        }
+        settings = self.settings(thresholds, "drop_in", "drop_in_rate")
+        settings |= {} if stutters else {"stutter": "none"}
         efficiencies = Efficiencies(markers, np.ones(len(markers)))
         return DepthEvidence(
             self.family, signals, efficiencies, notes + more_notes, settings, self.own_priors
         )
-
-    def _thresholds(self, dyes: Mapping[str, str], default: float) -> dict[str, float]:
-        of_kit = self.kit.dyes if self.kit else {}
-        dyes = {marker: dye or of_kit.get(marker, "") for marker, dye in dyes.items()}
-        return thresholds_by_marker(self.threshold, dyes, dict.fromkeys(dyes, default))
 
     def _products(self, marker: str, allele: str) -> dict[int, str]:
         """An allele's stutter products: 0 is the back one, and 1 the forward one."""
@@ -110,7 +84,7 @@ class EuroformixModel:
             )
         return {kind: product.allele for kind, product in enumerate(products) if product}
 
-    def _signal(self, readings: Readings, lengths: FragmentLengths | None) -> MarkerSignal:
+    def _signal(self, readings: Readings) -> MarkerSignal:
         sources: dict[str, dict[int, Flow]] = {allele: {} for allele in readings.alleles}
         for place, allele in enumerate(readings.alleles):
             products = self._products(readings.marker, allele)
@@ -126,7 +100,7 @@ class EuroformixModel:
             positions[place] = Position(
                 positions[place].sources, heights, (log_chance + each).sum()
             )
-        return MarkerSignal(readings, positions, sizes_of(readings, lengths), drop_in=self.drop_in)
+        return MarkerSignal(readings, positions, self.sizes(readings), drop_in=self.drop_in)
 
     def markers_to_simulate(self, frequencies: Frequencies) -> list[str]:
         return list(self.kit.sizes if self.kit else frequencies.markers)
@@ -136,7 +110,7 @@ class EuroformixModel:
         ratios = np.array([BACK_RATIO.median, FORWARD_RATIO.median])[: len(STUTTER[self.stutter])]
         proportions = ratios / (1 + ratios.sum())
         markers = [m for m in mixture.people[0] if m in mixture.frequencies.markers]
-        thresholds = self._thresholds(dict.fromkeys(markers, ""), _SIMULATED_THRESHOLD)
+        thresholds = self.thresholds({}, dict.fromkeys(markers, _SIMULATED_THRESHOLD))
 
         def draw_of(marker: str) -> MarkerDraw:
             def stutter(allele: str) -> list[tuple[str, float]]:

@@ -11,7 +11,6 @@ from stratum.components.depth import GAMMA, Family
 from stratum.engine.dose_plan import bytes_needed
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Proposition
-from stratum.genetics.lengths import FragmentLengths
 from stratum.models.base import MixtureParameters, Nuisance
 from stratum.models.depth import parameters as priors
 from stratum.models.depth.likelihood import (
@@ -20,25 +19,8 @@ from stratum.models.depth.likelihood import (
     depth_likelihood,
     plan_marker,
 )
-from stratum.models.depth.parameters import NAMES, SLOPE_ORIGIN, Efficiencies, LogNormal
-from stratum.models.depth.readings import Notes, Readings
-
-
-def sizes_of(readings: Readings, lengths: FragmentLengths | None) -> np.ndarray:
-    """In hundreds of bp from the origin. The remainder allele takes the marker's longest."""
-    if lengths is None:
-        return np.zeros(len(readings.frequencies))
-    seen = [lengths.size(readings.marker, allele) for allele in readings.alleles]
-    return (np.array([*seen, lengths.largest(readings.marker)]) - SLOPE_ORIGIN) / 100
-
-
-def lengths_for_degradation(
-    kit: FragmentLengths | None, degradation: bool | None
-) -> FragmentLengths | None:
-    """Degradation is on whenever there are lengths for it, unless it is turned off."""
-    if degradation and kit is None:
-        raise InputError("degradation needs fragment lengths; give the kit, by name or as a table")
-    return None if degradation is False else kit
+from stratum.models.depth.parameters import NAMES, Efficiencies, LogNormal
+from stratum.models.depth.readings import Notes
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from stratum.components.candidate import DROP_OUT, Candidate, Law
 from stratum.engine.cross_validation import Problem
+from stratum.models.gaussian.records import COMPONENTS
 
 FEWEST_PEAKS = 20
 FEWEST_OF_EACH = 5
@@ -25,11 +26,14 @@ class LogDensity:
         )
 
 
+def components_of(candidate: Candidate) -> list[str]:
+    return [component for component in COMPONENTS if component.endswith(candidate.peaks)]
+
+
 def records_of(records: pd.DataFrame, candidates: Sequence[Candidate]) -> pd.DataFrame:
     """The records that all of these candidates for one part can score."""
     first = candidates[0]
-    kinds = [kind for kind in records["component"].unique() if kind.endswith(first.peaks)]
-    kept = records["component"].isin(kinds)
+    kept = records["component"].isin(components_of(first))
     if first.distribution != DROP_OUT:
         # A stutter ratio needs a parent.
         kept &= (records["height"] > 0) & (records["parent"] != 0)

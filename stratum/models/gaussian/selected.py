@@ -155,7 +155,7 @@ def _fit(candidate: Candidate, records: pd.DataFrame, keys: list[tuple[str, str]
     ][:1]:
         raise InputError(
             f"the profiles have too few peaks or drop-outs of {component} to fit {candidate.name}; "
-            "add more, from faint to strong"
+            "add more, from faint to strong, cut them lower, or use the gaussian model"
         )
     found: dict[Any, np.ndarray] = {}
     # The pools are far longer than the rest, which would all be padded to them.
@@ -163,7 +163,8 @@ def _fit(candidate: Candidate, records: pd.DataFrame, keys: list[tuple[str, str]
         fits = fit_all(
             LogDensity(candidate.law), [problem_of(candidate, own) for own in batch.values()]
         )
-        for key in np.array(list(batch), dtype=object)[~fits.converged][:1]:
-            raise FitError(f"the fit of {candidate.name} at {key} did not converge")
+        for key in [key for key, done in zip(batch, fits.converged, strict=True) if not done][:1]:
+            place = f"{key[1]} at {key[0]}" if batch is groups else f"{key} at all markers"
+            raise FitError(f"the fit of {candidate.name} to {place} did not converge")
         found |= dict(zip(batch, candidate.form.values(fits.points, fits.scales), strict=True))
     return np.array([found[key if key in groups else key[1]] for key in keys])
