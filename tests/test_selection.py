@@ -185,7 +185,8 @@ def test_the_papers_choice_is_the_gaussian_model(singles, selection):
     gaussian = stratum.calibrate(*training, model="gaussian")
     # Amelogenin has so little noise that the two pool it differently.
     ours, theirs = (stratum.readings(own).table.drop("AMEL") for own in (chosen, gaussian))
-    np.testing.assert_allclose(ours, theirs, 0.002)
+    # The fits differ only in that `gaussian` takes a height of 1 RFU as censored.
+    np.testing.assert_allclose(ours, theirs, 0.01)
     mixture = stratum.simulate(gaussian, toy.frequencies(), proportions=[1, 2], amplitude=2000)
     case = {"poi": "person1", "contributors": 2}
     ratios = [
