@@ -1,6 +1,6 @@
 """The capillary paper's model selection on PROVEDIt. DATA holds provedit/.
 
-python benchmarks/selection.py DATA study [CANDIDATES [GROUP]]   all six sets; `paper` or `all`
+python benchmarks/selection.py DATA study [CANDIDATES [GROUP]]   all six sets; names with commas
 python benchmarks/selection.py DATA scipy [SET]                  the same fits, one by one
 python benchmarks/selection.py DATA dyes                         TP4 with the dyes pooled
 """
@@ -48,11 +48,13 @@ def records_of(data: Path, name: str, **options: bool) -> pd.DataFrame:
 def study(data: Path, candidates: str = "paper", group: str = "peak") -> None:
     start, sets = time.perf_counter(), {}
     for name in (f"{kit}/{injection}" for kit in SETS for injection in SETS[kit]):
-        sets[name] = stratum.select(records_of(data, name), candidates=candidates, group=group)
+        sets[name] = stratum.select(
+            records_of(data, name), candidates=candidates.split(","), group=group
+        )
         names = " ".join(own.name for own in sets[name].selected)
         print(f"{time.perf_counter() - start:.0f} s, {name}: {names}", flush=True)
     pooled = stratum.Selection.pooled(sets)
-    pooled.save(RESULTS / f"selection-{candidates}-{group}")
+    pooled.save(RESULTS / f"selection-{candidates[:20]}-{group}")
     print(pooled, pooled.counts.pivot(index="set", columns="component").to_string(), sep="\n")
     print("For mixtures:", *(own.name for own in pooled.for_mixtures))
     seconds = f"{time.perf_counter() - start:.0f} s, {time.process_time():.0f} CPU-s"

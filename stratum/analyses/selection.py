@@ -1,6 +1,7 @@
 """Which candidate predicts each kind of peak best? The experiment of Karkar et al. (2019)."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -213,11 +214,15 @@ def select(
     scored = [own for own in picked if own.name not in lacking and groups[own.part]]
     if not scored:
         raise InputError("no candidate can be scored: there are too few peaks, or no sample sheet")
+    # While one candidate compiles or waits for its last lanes, another keeps the cores busy.
     with threadpool_limits(1, "blas"):
-        each = with_progress(scored, len(scored), "Cross-validating", progress)
-        fits, parameters = zip(
-            *(_validate(own, groups[own.part], folds) for own in each), strict=True
-        )
+        pool = ThreadPoolExecutor(2)
+        try:
+            done = pool.map(lambda own: _validate(own, groups[own.part], folds), scored)
+            each = with_progress(done, len(scored), "Cross-validating", progress)
+            fits, parameters = zip(*each, strict=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     outcomes = records.assign(peaks=records["height"] > 0, drop_outs=records["height"] == 0)
     counts = (
