@@ -8,6 +8,8 @@ from matplotlib.ticker import ScalarFormatter
 
 from stratum.plots.page import DYES, INK, Page
 
+_WILD = 20
+
 
 def plot_curves(curves: pd.DataFrame, dyes: Mapping[str, str]) -> Figure:
     """A calibration's curves: a panel a quantity, and a line a marker in its dye's colour."""
@@ -85,6 +87,18 @@ def plot_selection(table: pd.DataFrame) -> Figure:
     )
     for (left, right), (part, own) in zip(grid, parts, strict=True):
         for row, one in enumerate(own.itertuples()):
+            # One wild candidate would squeeze the rest into a point.
+            if not one.sd <= _WILD * own["sd"].min():
+                text = f"off the scale: {one.error:.4g}, sd {one.sd:.3g}"
+                left.text(
+                    0.02,
+                    row,
+                    text,
+                    va="center",
+                    style="italic",
+                    transform=left.get_yaxis_transform(),
+                )
+                continue
             style = {
                 "color": DYES["R"] if one.selected else INK,
                 "fmt": "x" if one.failed else "o",
@@ -99,6 +113,7 @@ def plot_selection(table: pd.DataFrame) -> Figure:
         left.set_title(part, loc="left", size=11)
         right.axvline(0, color="0.75", linewidth=1, zorder=0)
         for axes in (left, right):
+            axes.locator_params("x", nbins=5)
             axes.spines[["top", "right"]].set_visible(False)
     grid[-1, 0].set_xlabel("prediction error, and its sd over folds")
     grid[-1, 1].set_xlabel("above the lowest, fold by fold (2 standard errors)")
