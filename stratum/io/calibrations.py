@@ -29,13 +29,16 @@ def write_document(content: Mapping[str, Any], path: str | Path) -> None:
 
 def read_document(source: Source) -> dict[str, Any]:
     """A saved calibration or, in the same form, a table of the gamma model's parameters."""
-    if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in _TABLE_SUFFIXES:
+    if isinstance(source, pd.DataFrame):
         return _typed(_read_rows(source))
     try:
         content = json.loads(Path(source).read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {source}: {error.strerror}") from None
     except ValueError as error:
+        # JSON is tried first, because a calibration may be saved under any name.
+        if Path(source).suffix.lower() in _TABLE_SUFFIXES:
+            return _typed(_read_rows(source))
         raise InputError(
             f"{source} is not a stratum calibration: it is not JSON ({error})"
         ) from None
