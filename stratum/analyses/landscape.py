@@ -75,7 +75,6 @@ class Landscape:
     ) -> None:
         self.evidence, self.likelihood, self.proposition = evidence, likelihood, proposition
         self.people = people = proposition.contributors
-        self.evaluations = 0
         size = NUISANCE + max(5, evidence.nuisance_count)
         self._resolutions, spreads, limits, penalised = np.zeros((4, size))
         if evidence.personal_degradation and degradation_sd and people > 1:
@@ -139,8 +138,7 @@ class Landscape:
         square = np.zeros((len(start),) * 2)
         square[:, : steps.shape[1]] = steps
         fit = _climb(self.likelihood, self._on_device, start, square, evaluations)
-        moved, value, _, count, slope, terms = map(np.asarray, fit)
-        self.evaluations += int(count)
+        moved, value, _, _, slope, terms = map(np.asarray, fit)
         point = start + square @ moved
         point[:TRAITS] /= np.linalg.norm(point[:TRAITS])
         return Peak(point, float(value), slope[: steps.shape[1]], terms)
