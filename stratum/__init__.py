@@ -1,7 +1,6 @@
 """Differentiable probabilistic models of STR DNA profiles.
 
-Each command has its twin here: `calibrate`, `noc`, `lr`, `select`, `readings`, `score`, `simulate`
-and `demo`.
+Each command has its twin here, under the same name.
 """
 
 from importlib import import_module
@@ -9,26 +8,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stratum.analyses.calibration import Calibration, calibrate, read_calibration
+    from stratum.analyses.deconvolution import Deconvolution, deconvolve
     from stratum.analyses.demonstration import demo
+    from stratum.analyses.diagnostics import Diagnostics, diagnose
     from stratum.analyses.draws import Posterior
+    from stratum.analyses.joint import Profile
     from stratum.analyses.lr import LikelihoodRatio, lr
     from stratum.analyses.models import choose_model
     from stratum.analyses.noc import ContributorCounts, noc
+    from stratum.analyses.non_contributors import NonContributors, non_contributors
     from stratum.analyses.readings import Readings, readings
     from stratum.analyses.sampling import calibration_posterior, mixture_posterior
     from stratum.analyses.scoring import Score, maximum_allele_count, score
+    from stratum.analyses.search import Search, search
     from stratum.analyses.selection import Selection, select
     from stratum.analyses.simulation import Simulation, simulate
+    from stratum.analyses.study import validate
     from stratum.analyses.training import peak_records
+    from stratum.analyses.validation import Validation, compare
     from stratum.components.candidate import Candidate, Form
     from stratum.components.catalogue import CANDIDATES
     from stratum.engine.nuts import Sampling
     from stratum.engine.precision import enable_compile_cache, jit_for_one_core
     from stratum.errors import FitError, InputError
     from stratum.genetics.genotypes import Proposition
+    from stratum.genetics.relatives import Relative
     from stratum.genetics.stutter import stutter_coefficients
     from stratum.io.frequencies import read_frequencies
-    from stratum.io.genotypes import read_genotypes
+    from stratum.io.genotypes import read_database, read_genotypes
     from stratum.io.profiles import read_profiles
     from stratum.models.base import MixtureParameters, SignalModel
     from stratum.models.depth.custom import PeakModel
@@ -38,26 +45,34 @@ if TYPE_CHECKING:
 # Names are imported on first use, so that `stratum --help` does not wait for JAX.
 _MODULES = {
     "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
+    "analyses.deconvolution": ["Deconvolution", "deconvolve"],
     "analyses.demonstration": ["demo"],
+    "analyses.diagnostics": ["Diagnostics", "diagnose"],
     "analyses.draws": ["Posterior"],
+    "analyses.joint": ["Profile"],
     "analyses.lr": ["LikelihoodRatio", "lr"],
     "analyses.models": ["choose_model"],
     "analyses.noc": ["ContributorCounts", "noc"],
+    "analyses.non_contributors": ["NonContributors", "non_contributors"],
     "analyses.readings": ["Readings", "readings"],
     "analyses.sampling": ["calibration_posterior", "mixture_posterior"],
     "analyses.scoring": ["Score", "maximum_allele_count", "score"],
+    "analyses.search": ["Search", "search"],
     "analyses.selection": ["Selection", "select"],
     "analyses.simulation": ["Simulation", "simulate"],
+    "analyses.study": ["validate"],
     "analyses.training": ["peak_records"],
+    "analyses.validation": ["Validation", "compare"],
     "components.candidate": ["Candidate", "Form"],
     "components.catalogue": ["CANDIDATES"],
     "engine.nuts": ["Sampling"],
     "engine.precision": ["enable_compile_cache", "jit_for_one_core"],
     "errors": ["FitError", "InputError"],
     "genetics.genotypes": ["Proposition"],
+    "genetics.relatives": ["Relative"],
     "genetics.stutter": ["stutter_coefficients"],
     "io.frequencies": ["read_frequencies"],
-    "io.genotypes": ["read_genotypes"],
+    "io.genotypes": ["read_database", "read_genotypes"],
     "io.profiles": ["read_profiles"],
     "models.base": ["MixtureParameters", "SignalModel"],
     "models.depth.custom": ["PeakModel"],

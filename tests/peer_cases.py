@@ -59,7 +59,10 @@ class Case:
         known, typed = (
             {n: self.people[n] for n in own[k]} for k in ("known", "typed_noncontributors")
         )
-        return stratum.Proposition(own["K"], known, self.stored["settings"]["theta"], typed)
+        related = own.get("related")
+        relative = related and stratum.Relative(related["kappa"], of=related["to"])
+        theta = self.stored["settings"]["theta"]
+        return stratum.Proposition(own["K"], known, theta, typed, relative)
 
     def evidence(self, **options):
         """With the peer's stutter graph and its rule for frequencies."""

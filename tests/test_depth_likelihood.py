@@ -140,14 +140,14 @@ class Case:
 def test_every_feature_together_equals_enumeration(name, seed):
     case = Case(name, seed)
     assert case.evidence.markers == MARKERS
-    found = by_marker(case.likelihood, case.parameters.padded(7, 5))[:, 0]
+    found = by_marker(case.likelihood, case.parameters.padded(8, 5))[:, 0]
     np.testing.assert_allclose(found, list(map(case.plain, MARKERS)), 0, 1e-9)
 
 
 @pytest.mark.parametrize("name", ["gamma", "euroformix"])
 def test_absurd_parameters_equal_enumeration_in_log_space(name):
     case = Case(name, seed=1, cv=0.01)
-    found = by_marker(case.likelihood, case.parameters.padded(7, 5))[:, 0]
+    found = by_marker(case.likelihood, case.parameters.padded(8, 5))[:, 0]
     assert found.min() < -1000
     np.testing.assert_allclose(found, list(map(case.plain, MARKERS)), 1e-10)
 

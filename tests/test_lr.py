@@ -313,7 +313,7 @@ def test_a_prior_on_efficiencies_follows_a_weak_marker(sequenced, prior):
     [
         ({"poi": "nobody"}, "not among the references"),
         ({"known": "person1"}, "named twice"),
-        ({"known": "person2", "contributors": 1}, "from 2 to 7"),
+        ({"known": "person2", "contributors": 1}, "from 2 to 8"),
         ({"drop_in": 0.1}, "gamma model has no option drop-in"),
         ({"degradation": True}, "needs fragment lengths"),
         ({"threshold": 5}, "knows nothing below 11"),

@@ -153,7 +153,7 @@ def test_thresholds_go_by_marker_then_dye_and_equal_a_cut_export(mixtures):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_contributors": 8}, "from 1 to 7"),
+        ({"max_contributors": 9}, "from 1 to 8"),
         ({"prior": [1, 1]}, "needs 3 weights"),
         ({"prior": [1, -1, 1]}, "negative"),
         ({"theta": 1.5}, "theta"),

@@ -1,36 +1,42 @@
 """Likelihoods, maxima and a calibration against values from running MPSproto and EuroForMix."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from peer_cases import Case, by_our_names, reference
+from scipy import stats
 
 import stratum
+from stratum.analyses.deconvolution import genotype_probabilities
 from stratum.analyses.estimates import maximised
 from stratum.analyses.posterior import MixturePrior
+from stratum.analyses.transforms import peak_transforms
 from stratum.engine.precision import jit_for_one_core
+from stratum.genetics.names import allele_name, identity, marker_name
 
 pytestmark = pytest.mark.usefixtures("x64")
 by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker(parameters))
 
 
-def unrelated_sides(shared, peer):
-    """Each case of this peer, with the hypotheses that have no relative in them."""
+def sides_of(shared, peer):
+    """Each case of this peer, with its hypotheses but for one of two related unknowns."""
     for stored in reference(shared)["cases"]:
         if stored["peer"] == peer:
-            sides = [side for side in ("Hp", "Hd") if "related" not in stored[side]]
+            sides = [side for side in ("Hp", "Hd") if stored[side].get("related", {"to": 1})["to"]]
             yield Case(shared, stored["id"]), sides
 
 
 @pytest.mark.parametrize(
-    ("peer", "tolerance", "count"), [("MPSproto", 1e-8, 46), ("euroformix", 1e-5, 36)]
+    ("peer", "tolerance", "count"), [("MPSproto", 1e-8, 46), ("euroformix", 1e-5, 37)]
 )
 def test_every_marker_matches_at_the_fixed_parameters(shared, peer, tolerance, count):
     compared = 0
-    for case, sides in unrelated_sides(shared, peer):
+    for case, sides in sides_of(shared, peer):
         evidence, name = case.evidence(), case.stored["id"]
         for side in sides:
             fixed = case.stored[side]["fixed"]
-            parameters = case.parameters(evidence, fixed["params"]).padded(7, 5)
+            parameters = case.parameters(evidence, fixed["params"]).padded(8, 5)
             found = by_marker(evidence.likelihood(case.proposition(side)), parameters)[:, 0]
             ours, theirs = (
                 dict(zip(evidence.markers, found.tolist(), strict=True)),
@@ -44,10 +50,10 @@ def test_every_marker_matches_at_the_fixed_parameters(shared, peer, tolerance, c
     assert compared == count
 
 
-@pytest.mark.parametrize(("peer", "count"), [("MPSproto", 42), ("euroformix", 20)])
+@pytest.mark.parametrize(("peer", "count"), [("MPSproto", 42), ("euroformix", 21)])
 def test_no_maximum_is_below_the_peers(shared, peer, count):
     compared = {}
-    for case, sides in unrelated_sides(shared, peer):
+    for case, sides in sides_of(shared, peer):
         sides = [side for side in sides if case.stored[side].get("mle")]
         estimates = maximised(case.evidence(), list(map(case.proposition, sides)), MixturePrior())
         for side, estimate in zip(sides, estimates, strict=True):
@@ -57,6 +63,98 @@ def test_no_maximum_is_below_the_peers(shared, peer, count):
             ]
     assert len(compared) == count
     assert peer != "MPSproto" or compared["mps_tut_NB_K3", "Hd"] > -682.26
+
+
+def test_the_lr_against_a_sibling_matches(shared):
+    case = Case(shared, "efm_esx_K3_sibling")
+    people = {"poi": "ref2", "known": "ref1", "contributors": 3, "relative": "sibling"}
+    result = stratum.lr(case.peaks, case.people, case.frequencies, **people, **case.options)
+    assert result.log10_lr == pytest.approx(case.stored["log10LR"], abs=0.002)
+    assert result.hd.proportions["estimate"]["sibling of ref2"] == pytest.approx(0.342, abs=0.002)
+
+
+def checked_sides(shared):
+    """The hypotheses whose transforms and top genotypes are on record, at those parameters."""
+    for stored in reference(shared)["cases"]:
+        for side, kind in [(side, kind) for side in ("Hp", "Hd") for kind in ("fixed", "mle")]:
+            if "pit" in (own := stored[side].get(kind) or {}):
+                case = Case(shared, stored["id"])
+                evidence = case.evidence()
+                yield (
+                    case,
+                    evidence,
+                    case.proposition(side),
+                    case.parameters(evidence, own["params"]),
+                    own,
+                )
+
+
+def key(name):
+    return "other" if name in ("99", "other") else identity(allele_name(name))
+
+
+def test_top_genotypes_match(shared):
+    compared = 0
+    for case, evidence, proposition, draw, stored in checked_sides(shared):
+        table = genotype_probabilities(evidence, proposition, draw, np.ones(1))
+        groups = table.groupby(["contributor", "marker"])
+        # EuroForMix prunes its sum.
+        tolerance = 1e-8 if case.calibration else 2e-3
+        for marker, people in by_our_names(stored["top_genotype"]).items():
+            for label, top in people.items():
+                name = (
+                    f"unknown {label[1]}"
+                    if label[0] == "U"
+                    else proposition.names[int(label[1]) - 1]
+                )
+                if name not in proposition.known:
+                    own, theirs = (
+                        groups.get_group((name, marker)),
+                        sorted(map(key, top["genotype"].split("/"))),
+                    )
+                    ours = {tuple(sorted(map(key, row[2:4]))): row[4] for row in own.to_numpy()}
+                    found = [ours[tuple(theirs)], max(ours.values())]
+                    assert found == pytest.approx([top["p"]] * 2, abs=tolerance), (
+                        case.stored["id"],
+                        marker,
+                    )
+                    compared += 1
+    assert compared > 500
+
+
+def as_the_peer(evidence, case):
+    """Both peers start a gamma's transform 1 below the threshold, and take no height as rounded.
+    MPSproto ends at 1.5 times the tallest peak, and EuroForMix at a quantile for a dose of 2."""
+    family = evidence.family
+
+    def log_above(dose, cuts, *values):
+        tallest = 1.5 * case.peaks["height"].max()
+        if not case.calibration:
+            tallest = stats.gamma.ppf(0.99999, 2 / values[1], scale=values[0] * values[1])
+        height = cuts[2] - family.rounding
+        start = cuts[0] - bool(family.rounding)
+        end = tallest if family.rounding else np.floor(tallest) + 1
+        cuts = np.array([start, height, height, end + 0 * height])
+        tails = np.exp(family.log_above(dose, cuts, *values))
+        return np.log(np.maximum(tails[:3] - tails[3], 1e-300))
+
+    return replace(evidence, family=family._replace(log_above=log_above))
+
+
+def test_transforms_match_once_the_peers_defects_are_put_in(shared):
+    compared = 0
+    for case, evidence, proposition, draw, stored in checked_sides(shared):
+        table = peak_transforms(as_the_peer(evidence, case), proposition, draw, seed=0)
+        # MPSproto counts the height itself as lower. EuroForMix's is in the middle of ours.
+        ours = table["high"] if case.calibration else (table["low"] + table["high"]) / 2
+        ours = dict(
+            zip(zip(table["marker"], map(key, table["allele"]), strict=True), ours, strict=True)
+        )
+        theirs = {(marker_name(p["marker"]), key(p["allele"])): p["u"] for p in stored["pit"]}
+        tolerance = 1e-7 if case.calibration else 1e-4
+        assert ours == pytest.approx(theirs, abs=tolerance), case.stored["id"]
+        compared += len(theirs)
+    assert compared == 1360
 
 
 def test_the_prior_on_efficiencies_reaches_the_peers_second_stage(shared):

@@ -11,7 +11,7 @@ from stratum.analyses.landscape import NUISANCE, Landscape, Point
 from stratum.analyses.maximum import Maximum, find_maximum
 from stratum.analyses.posterior import MixturePrior
 from stratum.genetics.genotypes import Proposition
-from stratum.models.base import Evidence, MixtureParameters
+from stratum.models.base import Evidence, MixtureParameters, shares_in_profile, shift_blocks
 
 PROPORTION = "proportion "
 
@@ -31,6 +31,8 @@ class Estimate:
     """`estimate` and `standard_error`, or the posterior mean and standard deviation."""
     at_bound: list[str]
     """Parameters that are fitted at or near a bound. They have no standard error."""
+    draw: MixtureParameters
+    """The maximum, with the contributors in the order of the proposition's `names`."""
     log_prior: float = 0.0
     """What parameters that keep their prior added to the log-likelihood in the fit."""
     error: float = 0.0
@@ -71,9 +73,9 @@ def _carried_over(maximum: Maximum, onto: Landscape) -> Point:
     before, after, people = maximum.landscape.proposition, onto.proposition, onto.people
     start = np.r_[onto.first_guess()[:NUISANCE], maximum.point[NUISANCE:]]
     if before.contributors == people:
-        places = {name: at for at, name in enumerate(before.known) if name in after.known}
+        places = {name: at for at, name in enumerate(before.named) if name in after.named}
         spare = iter(at for at in range(people) if at not in places.values())
-        names = [*after.known, *[None] * after.unknowns]
+        names = [*after.named, *[None] * after.unrelated]
         order = [places[name] if name in places else next(spare) for name in names]
         start = onto.reordered(maximum.point, order)
     return start
@@ -88,16 +90,23 @@ def named_parameters(
     """One draw's parameters by name. Unknowns are numbered from the largest share down."""
     shares, decays, nuisance = (np.asarray(values)[:, 0] for values in draw)
     order = _by_share(proposition, shares) if order is None else order
-    names = [*proposition.known, *(f"unknown {n + 1}" for n in range(proposition.unknowns))]
+    names = proposition.names
     named = {PROPORTION + name: shares[at] for name, at in zip(names, order, strict=True)}
     if evidence.personal_degradation and len(names) > 1:
         decays = decays - decays.mean()
         named |= {f"extra decay {name}": decays[at] for name, at in zip(names, order, strict=True)}
+    for label, start in shift_blocks(evidence.nuisance).items():
+        own = shares_in_profile(shares[:, None], nuisance[start : start + len(names), None])[
+            order, 0
+        ]
+        named |= {
+            f"{label}: {PROPORTION}{name}": share for name, share in zip(names, own, strict=True)
+        }
     return named | evidence.describe(nuisance)
 
 
 def _by_share(proposition: Proposition, shares: np.ndarray) -> np.ndarray:
-    known = len(proposition.known)
+    known = len(proposition.named)
     return np.r_[np.arange(known), known + np.argsort(-shares[known:], kind="stable")]
 
 
@@ -127,5 +136,6 @@ def at_maximum(evidence: Evidence, proposition: Proposition, maximum: Maximum) -
             "parameter"
         ),
         at_bound=at_bound,
+        draw=maximum.landscape.parameters(maximum.landscape.reordered(point, order.tolist())),
         log_prior=float(maximum.terms[-1]) + 0.0,
     )

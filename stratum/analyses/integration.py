@@ -11,6 +11,7 @@ from stratum.analyses.draws import Posterior
 from stratum.analyses.estimates import Estimate, at_maximum, find_maxima, named_parameters
 from stratum.analyses.maximum import Maximum
 from stratum.analyses.posterior import MAX_DRAWS, MixturePrior, integrate
+from stratum.engine.integrate import Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.nuts import Sampling, Target, sample
 from stratum.errors import FitError, InputError
@@ -35,13 +36,11 @@ def integrated(
         space, guesses = prior.space(proposition, evidence), _around(maximum, prior, rng)
         if sampling and space.dimensions:
             posterior, guesses = _sample(maximum, prior, guesses, sampling)
-        integral = integrate(evidence, proposition, prior, rng, guesses)
-        while integral.error > _PRECISION and len(integral.points) < MAX_DRAWS:
-            integral.refine()
-        if not (np.isfinite(integral.log_value) and integral.error <= 0.5):
-            raise FitError(f"the integral for {proposition} did not converge")
-
-        draws = posterior.draws if posterior else _named(maximum, prior, integral.resample(_DRAWS))
+        integral = _converged(evidence, proposition, prior, rng, guesses)
+        if posterior:
+            draws = posterior.draws
+        else:
+            draws = named_draws(evidence, proposition, prior, integral.resample(_DRAWS))
         table = pd.DataFrame({"estimate": draws.mean(), "standard_error": draws.std()})
         estimates.append(
             replace(
@@ -55,6 +54,28 @@ def integrated(
             )
         )
     return estimates
+
+
+def integral_around(
+    evidence: Evidence, proposition: Proposition, prior: MixturePrior, rng: np.random.Generator
+) -> Integral:
+    (maximum,) = find_maxima(evidence, [proposition], prior)
+    return _converged(evidence, proposition, prior, rng, _around(maximum, prior, rng))
+
+
+def _converged(
+    evidence: Evidence,
+    proposition: Proposition,
+    prior: MixturePrior,
+    rng: np.random.Generator,
+    guesses: Points,
+) -> Integral:
+    integral = integrate(evidence, proposition, prior, rng, guesses)
+    while integral.error > _PRECISION and len(integral.points) < MAX_DRAWS:
+        integral.refine()
+    if not (np.isfinite(integral.log_value) and integral.error <= 0.5):
+        raise FitError(f"the integral for {proposition} did not converge")
+    return integral
 
 
 def sampled(
@@ -103,13 +124,14 @@ def _sample(
     target = Target(landscape.likelihood, guesses.mean(axis=0), np.linalg.cholesky(spread))
     (chains,) = sample(_LogPosterior(space, prior), [target], sampling)
     points = chains.points.reshape(-1, space.dimensions)
-    table = _named(maximum, prior, points)
+    table = named_draws(landscape.evidence, landscape.proposition, prior, points)
     values = {name: own.to_numpy() for name, own in table.items()}
     return Posterior.checked(str(landscape.proposition), values, chains.diverged[None]), points
 
 
-def _named(maximum: Maximum, prior: MixturePrior, points: Points) -> pd.DataFrame:
-    evidence, proposition = maximum.landscape.evidence, maximum.landscape.proposition
+def named_draws(
+    evidence: Evidence, proposition: Proposition, prior: MixturePrior, points: Points
+) -> pd.DataFrame:
     drawn = prior.parameters(prior.space(proposition, evidence), points)
     each = (MixtureParameters(*(own[:, [at]] for own in drawn)) for at in range(len(points)))
     return pd.DataFrame(named_parameters(evidence, proposition, draw) for draw in each)

@@ -16,7 +16,14 @@ from stratum.arrays import AnyArray
 from stratum.engine.fit import Fit, maximise
 from stratum.engine.precision import jit_for_one_core
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
-from stratum.models.base import Evidence, Likelihood, MixtureParameters
+from stratum.models.base import (
+    SHIFT_SD,
+    Evidence,
+    Likelihood,
+    MixtureParameters,
+    shares_in_profile,
+    shift_blocks,
+)
 
 Point = Float[np.ndarray, " coordinates"]
 """Padded, so that one compiled climb serves any number of people and choice of options."""
@@ -85,6 +92,7 @@ class Landscape:
             penalised[at] = not own.free
             self._resolutions[at] = own.resolution * (spreads[at] / 2 or 1)
         self._rooted = spreads > 0
+        self._shifts = [NUISANCE + at for at in shift_blocks(evidence.nuisance).values()]
         self._share_resolution = 0.08 / np.sqrt(len(evidence.markers))
         present = np.arange(TRAITS) < people
         self.coordinates = Coordinates(
@@ -100,8 +108,8 @@ class Landscape:
         return self.coordinates.parameters(point).padded(self.people, self.evidence.nuisance_count)
 
     def first_guess(self) -> Point:
-        """Each person has half the share of the one before, and the known come last."""
-        shares = np.roll(0.5 ** np.arange(self.people), len(self.proposition.known))
+        """Each person has half the share of the one before, and the named come last."""
+        shares = np.roll(0.5 ** np.arange(self.people), len(self.proposition.named))
         guess = self._rooted.astype(float)
         guess[: self.people] = np.sqrt(shares / shares.sum())
         return guess
@@ -116,15 +124,27 @@ class Landscape:
     def reordered(self, point: Point, order: list[int]) -> Point:
         """The mixture in which each person has what the one at their place in `order` has."""
         moved = point.copy()
-        for start in (0, TRAITS):
+        for start in (0, TRAITS, *self._shifts):
             moved[start : start + self.people] = point[start:][order]
+        return moved
+
+    def shares(self, point: Point) -> Float[np.ndarray, "profiles people"]:
+        first = point[: self.people, None] ** 2
+        shifts = (point[at : at + self.people, None] for at in self._shifts)
+        return np.hstack([first, *(shares_in_profile(first, own) for own in shifts)]).T
+
+    def with_shares(self, point: Point, shares: Float[np.ndarray, "profiles people"]) -> Point:
+        moved, logs = point.copy(), np.log(shares + 1e-4)
+        moved[: self.people] = np.sqrt(shares[0])
+        for at, shifts in zip(self._shifts, (logs[1:] - logs[0]) / SHIFT_SD, strict=True):
+            moved[at : at + self.people] = shifts - shifts.mean()
         return moved
 
     def distance(self, point: Point, other: Point) -> float:
         """The largest difference in the fourth root of a share, whichever unknown has it."""
-        roots = abs(np.array([point[: self.people], other[: self.people]])) ** 0.5
-        roots[:, len(self.proposition.known) :].sort()
-        return float(abs(roots[0] - roots[1]).max())
+        named, each = len(self.proposition.named), map(self.shares, (point, other))
+        one, two = (own[:, np.r_[:named, named + own[0, named:].argsort()]] ** 0.25 for own in each)
+        return float(abs(one - two).max())
 
     def steps(self, point: Point) -> Steps:
         """Moves of about a standard error. Those of the shares' roots keep to their sphere."""

@@ -1,5 +1,6 @@
 """Is this person in the sample? The likelihood ratio of two propositions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,15 +13,18 @@ from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed
 from stratum.analyses.draws import Posterior
 from stratum.analyses.estimates import PROPORTION, Estimate, maximised
-from stratum.analyses.evidence import Names, listed, observed
+from stratum.analyses.evidence import describe_settings
 from stratum.analyses.integration import integrated
-from stratum.analyses.models import ModelOptions, choose_model
+from stratum.analyses.joint import Profile, case_of
+from stratum.analyses.models import ModelOptions
 from stratum.analyses.posterior import MixturePrior
+from stratum.analyses.propositions import usual_propositions, with_the_same_people
 from stratum.engine.nuts import Sampling
 from stratum.errors import InputError
-from stratum.genetics.genotypes import Proposition
-from stratum.io.frequencies import FrequencySource, read_frequencies
-from stratum.io.genotypes import Genotypes, pick_people, respelt
+from stratum.genetics.genotypes import Names, Proposition
+from stratum.genetics.relatives import Relative
+from stratum.io.frequencies import FrequencySource
+from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_json
 from stratum.io.profiles import Profiles
 
@@ -64,19 +68,12 @@ class LikelihoodRatio(Displayed):
     def _display(self) -> tuple[str, pd.DataFrame]:
         own = self.settings
         error = f" +/- {self.log10_error:.2f}" if self.log10_error else ""
-        low, high = min(own["threshold"].values()), max(own["threshold"].values())
-        options = [
-            f"{own['model']} model",
-            f"theta {self.hd.proposition.theta:g}",
-            f"threshold {low:g}" + f" to {high:g}" * (high > low),
-            f"degradation {'on' if own['degradation'] else 'off'}",
-            *([f"stutter {own['stutter']}"] if "stutter" in own else []),
-        ]
+        method, theta = METHODS[own["method"]].title(), self.hd.proposition.theta
         lines = [
             f"log10 LR = {self.log10_lr:.2f}{error} for {', '.join(own['samples'])}",
             f"Hp: {self.hp.proposition}",
             f"Hd: {self.hd.proposition}",
-            f"{METHODS[own['method']].title()} over parameters; {', '.join(options)}",
+            f"{method} over parameters, theta {theta:g}; " + describe_settings(own),
         ]
         return "\n".join(lines), self.parameters.round(4)
 
@@ -120,6 +117,8 @@ def _as_json(estimate: Estimate) -> dict[str, Any]:
         "contributors": proposition.contributors,
         "known": list(proposition.known),
         "typed": list(proposition.typed),
+        "relative": proposition.relative
+        and {"of": proposition.relative.of, "kappa": proposition.relative.kappa},
         "log_likelihood": estimate.log_likelihood,
         "log_prior": estimate.log_prior,
         "parameters": column("estimate"),
@@ -139,7 +138,7 @@ def _diagnostics(posterior: Posterior) -> dict[str, float]:
 
 
 def lr(
-    evidence: Profiles,
+    evidence: Profiles | Sequence[Profile],
     references: Genotypes | None = None,
     frequencies: FrequencySource | None = None,
     *,
@@ -148,11 +147,13 @@ def lr(
     known: Names = (),
     typed: Names = (),
     theta: float | None = None,
+    relative: str | Relative | None = None,
     hp: Proposition | None = None,
     hd: Proposition | None = None,
     samples: Names = (),
     calibration: CalibrationSource | None = None,
     min_frequency: float | None = None,
+    same_proportions: bool = False,
     method: str = "maximise",
     seed: int = 0,
     **options: Unpack[ModelOptions],
@@ -160,18 +161,21 @@ def lr(
     """The likelihood ratio of Hp, that a person is in a sample, to Hd, that they are not.
 
     Args:
-        evidence: Profiles, as paths or DataFrames.
+        evidence: Paths or DataFrames or, for joint evidence, a list of `Profile`s.
         references: Genotypes, among them those of everyone who is named.
         frequencies: An allele frequency table.
         poi: The person of interest. Hd has an unknown in their place, and keeps them as typed.
-        contributors: The number of people in the sample, known ones included. At most 7.
+        contributors: The number of people in the sample, known ones included. At most 8.
         known: People who are in the sample under both propositions.
         typed: People who are in it under neither. Their alleles count towards theta.
         theta: The coancestry coefficient: 0.01 unless given.
-        hp, hd: Any two propositions, in place of the references and the five arguments above.
+        relative: Under Hd, the unknown in their place is their `sibling`, `parent`, `cousin` or
+            other relative. A `Relative` can be another typed person's.
+        hp, hd: Any two propositions, in place of the references and the six arguments above.
         samples: Which sample to take, if there are several. More than one are replicates.
         calibration: From `calibrate`, the path of a saved or typed one, or a built-in name.
         min_frequency: The floor on the frequency of an allele that has a peak; 0.001 unless given.
+        same_proportions: Joint evidence is of one extract, so has one set of mixture proportions.
         method: `maximise` over the parameters, as the papers do, or `integrate` over their prior.
             `nuts` integrates from NUTS draws, which it keeps as each side's `posterior`.
         seed: For integrating. A maximum takes no random draws.
@@ -181,22 +185,25 @@ def lr(
         InputError: A file or setting cannot be used.
         FitError: A fit failed, so there is no LR.
     """
-    model = choose_model(calibration, **options)
     if method not in METHODS or seed < 0:
         raise InputError(f"the method is one of {', '.join(METHODS)}, and the seed is not negative")
+    by_name = references, poi, contributors, theta, relative
     if hp is None and hd is None:
-        hp, hd = _usual_propositions(references, poi, contributors, known, typed, theta)
-    elif (
-        hp is None
-        or hd is None
-        or any(v is not None for v in (references, poi, contributors, theta))
-        or known
-        or typed
-    ):
+        if poi is None or contributors is None:
+            raise InputError("name the person of interest (poi), and the number of contributors")
+        if isinstance(relative, str):
+            relative = Relative(relative, of=str(poi))
+        theta = Proposition.theta if theta is None else theta
+        hp, hd = usual_propositions(references, poi, contributors, known, typed, theta, relative)
+    elif hp is None or hd is None or any(own is not None for own in by_name) or known or typed:
         raise InputError("give either hp and hd, or references with a poi and the contributors")
-    hp, hd = _with_the_same_people(hp, hd)
-    table = read_frequencies(frequencies, min_frequency)
-    with observed(evidence, samples, model, table, [hp, hd]) as case:
+    else:
+        hp, hd = with_the_same_people(hp, hd)
+
+    of_one = {"samples": samples, "calibration": calibration, **options}
+    with case_of(
+        evidence, [hp, hd], frequencies, min_frequency, same_proportions, **of_one
+    ) as case:
         if method == "maximise":
             estimates = maximised(case.evidence, [hp, hd], MixturePrior())
         else:
@@ -207,40 +214,6 @@ def lr(
         notes += [
             ("all", f"under {name}, {own} is at or near its bound") for own in estimate.at_bound
         ]
-    settings: dict[str, Any] = {"samples": case.samples, "model": model.name, "method": method}
-    settings |= case.evidence.settings | {"min_frequency": table.minimum}
-    settings |= {"seed": seed} if method != "maximise" else {}
+    settings = case.settings | {"method": method} | ({"seed": seed} if method != "maximise" else {})
     notes_table = pd.DataFrame(notes, columns=["marker", "note"])
     return LikelihoodRatio(estimates[0], estimates[1], notes_table, settings)
-
-
-def _usual_propositions(
-    references: Genotypes | None,
-    poi: str | None,
-    contributors: int | None,
-    known: Names,
-    typed: Names,
-    theta: float | None,
-) -> tuple[Proposition, Proposition]:
-    if poi is None or contributors is None:
-        raise InputError("name the person of interest (poi), and the number of contributors")
-    known, typed = listed(known), listed(typed)
-    people = list(pick_people(references, [*known, poi, *typed]).items())
-    present, theta = len(known), Proposition.theta if theta is None else theta
-    hp, hd = (
-        Proposition(contributors, dict(people[:count]), theta, dict(people[count:]))
-        for count in (present + 1, present)
-    )
-    return hp, hd
-
-
-def _with_the_same_people(hp: Proposition, hd: Proposition) -> tuple[Proposition, Proposition]:
-    """Whoever one proposition names is typed under the other too, or the two would condition on
-    different things."""
-    if hp.theta != hd.theta:
-        raise InputError(f"the propositions have different thetas, {hp.theta} and {hd.theta}")
-    people = hd.people | hp.people
-    for name in [name for name in hd.people if hd.people[name] != people[name]][:1]:
-        raise InputError(f"{name!r} has different genotypes in the two propositions")
-    people = respelt(people)
-    return hp.with_people(people), hd.with_people(people)

@@ -1,13 +1,13 @@
 """The search for the highest of a mixture likelihood's maxima.
 
 Its maxima differ in who has which share: a known person may take an unknown's place, and two people
-may split a share or leave it to one of them. So after each climb the search tries those changes,
-and climbs again from the ones that come close.
+may split a share or leave it to one of them, in all profiles or in one. So after each climb the
+search tries those changes, and climbs again from the ones that come close.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -67,24 +67,28 @@ def _best_nearby(landscape: Landscape, best: Peak, visited: list[Point]) -> Peak
 
 
 def _changes(landscape: Landscape, point: Point) -> Iterator[Point]:
-    people, known = landscape.people, len(landscape.proposition.known)
-    shares = point[:people] ** 2
+    people, known = landscape.people, len(landscape.proposition.named)
+    shares = landscape.shares(point)
 
-    def sharing(who: Sequence[int], weights: Sequence[float]) -> Point:
-        changed = point.copy()
-        changed[list(who)] = np.sqrt(shares[list(who)].sum() * np.divide(weights, sum(weights)))
-        return changed
+    def sharing(who: Sequence[int], weights: Any, profile: int | slice = slice(None)) -> Point:
+        changed, weights = shares.copy(), np.asarray(weights)
+        total = shares[profile, who].sum(axis=-1, keepdims=True)
+        changed[profile, who] = total * weights / weights.sum(axis=-1, keepdims=True)
+        return landscape.with_shares(point, changed)
 
     for pair in combinations(range(people), 2):
-        total = shares[list(pair)].sum() + _FAINT
+        total = shares[0, pair].sum() + _FAINT
         yield sharing(pair, [0.55, 0.45])
         if pair[0] < known:
             order = np.arange(people)
             order[list(pair)] = pair[::-1]
             yield landscape.reordered(point, order.tolist())
         for taker, giver in (pair, pair[::-1]):
-            for left in (_FAINT, shares[giver] / 4):
+            for left in (_FAINT, shares[0, giver] / 4):
                 yield sharing((taker, giver), [total - left, left])
+        for profile in range(len(shares)) if len(shares) > 1 else ():
+            yield sharing(pair, shares[profile, pair[::-1]] + _FAINT, profile)
+            yield sharing(pair, [0.55, 0.45], profile)
     for size in range(3, people - known + 1):
         yield from (sharing(own, [1] * size) for own in combinations(range(known, people), size))
 

@@ -77,3 +77,10 @@ def _unconfigured(calibration: CalibrationSource | None, name: Any) -> SignalMod
     if not (issubclass(wanted, type(model)) or isinstance(model, wanted)):
         raise InputError(f"the calibration is of the {model.name} model, and not of {wanted.name}")
     return wanted.from_json(model.to_json())
+
+
+def for_counting(model: SignalModel, options: ModelOptions) -> SignalModel:
+    """With the defaults that the model has for weighing numbers of contributors."""
+    defaults = getattr(model, "counting_defaults", {})
+    unset = {name: value for name, value in defaults.items() if options.get(name) is None}
+    return model.configured(**unset) if unset else model

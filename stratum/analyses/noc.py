@@ -1,29 +1,24 @@
 """How many people are in each sample?"""
 
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Lock
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
+from stratum.analyses.batch import OK, for_each, room_for
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_progress
-from stratum.analyses.evidence import listed
-from stratum.analyses.models import ModelOptions, choose_model
-from stratum.analyses.people import notes_on_people
-from stratum.analyses.posterior import MixturePrior, log_posterior, weigh_counts
-from stratum.engine.precision import double_precision
+from stratum.analyses.display import Displayed
+from stratum.analyses.evidence import observe
+from stratum.analyses.models import ModelOptions, choose_model, for_counting
+from stratum.analyses.posterior import MixturePrior, count_priors, log_posterior, weigh_counts
+from stratum.analyses.propositions import one_proposition
 from stratum.errors import FitError, InputError, StratumError
 from stratum.genetics.genotypes import Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
-from stratum.io.genotypes import Genotypes, pick_people
+from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.models.base import EMPTY_PROFILE, Evidence
@@ -31,8 +26,6 @@ from stratum.models.base import EMPTY_PROFILE, Evidence
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-OK = "ok"
-_LARGE_BYTES = 1e9
 _LOG_ODDS_OF_DNA = np.log(100)
 """A profile is only noise unless some number of people makes it this much more probable."""
 
@@ -106,7 +99,7 @@ def noc(
         profiles: Exports, as paths or DataFrames.
         calibration: From `calibrate`, the path of a saved one, or a built-in name.
         frequencies: An allele frequency table.
-        max_contributors: The largest number to consider, known people included. At most 7.
+        max_contributors: The largest number to consider, known people included. At most 8.
         prior: A weight for each number from 1 to `max_contributors`. Equal unless given.
         references: Genotypes, among them those of the `known` people.
         known: The names of people who are certainly in every sample.
@@ -124,23 +117,15 @@ def noc(
         progress: Show a progress bar in a terminal or notebook.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
-    model = choose_model(calibration, **options)
-    # Noise that is cheaper than any person would hide faint contributors.
-    if "noise_by_frequency" in model.options and options.get("noise_by_frequency") is None:
-        model = model.configured(noise_by_frequency=True)
-    known, typed = listed(known), listed(typed)
-    named = list(pick_people(references, [*known, *typed]).items())
-    people, absent = dict(named[: len(known)]), dict(named[len(known) :])
-    # This refuses a maximum below the known people, which would leave no count to check.
-    Proposition(max_contributors, people, theta)
+    model = for_counting(choose_model(calibration, **options), options)
+    largest = one_proposition(references, max_contributors, known, typed, theta)
+    people, absent = largest.known, largest.typed
     counts = range(max(1, len(people)), max_contributors + 1)
     propositions = [Proposition(count, people, theta, absent) for count in counts]
-    log_priors = _log_priors(prior, counts)
+    log_priors = count_priors(prior, counts)
     mixture_prior = MixturePrior(concentration, degradation_sd, least_cells)
-    if not precision > 0 or seed < 0 or (workers is not None and workers < 1):
-        raise InputError(
-            "the precision and the workers must be positive, and the seed not negative"
-        )
+    if not precision > 0 or seed < 0:
+        raise InputError("the precision must be positive, and the seed not negative")
     table = read_frequencies(frequencies, min_frequency)
     by_sample = pick_samples(read_profiles(profiles), samples)
 
@@ -159,29 +144,16 @@ def noc(
             row |= {f"{name}_{count}": value for count, value in zip(counts, column, strict=True)}
         return row
 
-    one_at_a_time = Lock()
     applied: dict[str, dict[str, Any]] = {}
 
     def count_one(peaks: pd.DataFrame) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-        try:
-            with double_precision():
-                evidence = model.observe(peaks, table, dict(named))
-                notes = evidence.notes + notes_on_people(propositions[0], evidence.markers, table)
-                applied[peaks["sample"].iloc[0]] = evidence.settings
-                large = evidence.memory(propositions[-1]) > _LARGE_BYTES
-                with one_at_a_time if large else nullcontext():
-                    return weigh(evidence), notes
-        except StratumError as error:
-            return {"status": str(error)}, []
+        evidence, notes, _ = observe(peaks, model, table, [largest])
+        applied[peaks["sample"].iloc[0]] = evidence.settings
+        with room_for(evidence, largest):
+            return weigh(evidence), notes
 
-    # The matrices here are tiny, so BLAS threads would only spin.
-    with threadpool_limits(1, "blas"):
-        pool = ThreadPoolExecutor(workers or min(8, os.cpu_count() or 1))
-        try:
-            results = pool.map(count_one, by_sample.values())
-            done = list(with_progress(results, len(by_sample), "Counting", progress))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    found = for_each(count_one, list(by_sample.values()), "Counting", progress, workers)
+    done = [({"status": str(own)}, []) if isinstance(own, StratumError) else own for own in found]
 
     numbers = range(1, max_contributors + 1)
     rows = pd.DataFrame([row for row, _ in done], pd.Index(list(by_sample), name="sample"))
@@ -208,14 +180,3 @@ def noc(
             "seed": seed,
         },
     )
-
-
-def _log_priors(prior: Sequence[float] | None, counts: range) -> np.ndarray:
-    weights = np.ones(counts[-1]) if prior is None else np.array(prior, dtype=float)
-    if weights.shape != (counts[-1],):
-        raise InputError(f"the prior needs {counts[-1]} weights, one for each number from 1 up")
-    possible = weights[counts[0] - 1 :]
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and possible.any()):
-        raise InputError("the prior's weights cannot be negative, and a possible count needs one")
-    with np.errstate(divide="ignore"):
-        return np.log(possible / possible.sum())

@@ -11,7 +11,7 @@ from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.precision import jit_for_one_core
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
-from stratum.models.base import Evidence, Likelihood, MixtureParameters
+from stratum.models.base import Evidence, Likelihood, MixtureParameters, shift_blocks
 
 MAX_DRAWS = 8000
 _WORTH_REFINING = np.log(0.003)
@@ -40,11 +40,12 @@ class MixturePrior:
     def space(self, proposition: Proposition, evidence: Evidence) -> MixtureSpace:
         return MixtureSpace(
             proposition.contributors,
-            proposition.unknowns,
+            proposition.unrelated,
             self.concentration,
             traits=self.degradation_sd > 0 and evidence.personal_degradation,
             nuisance=evidence.nuisance_count,
             least_share=self.least_cells / evidence.cells,
+            personal=tuple(shift_blocks(evidence.nuisance).values()),
         )
 
     def parameters(self, space: MixtureSpace, points: Points) -> MixtureParameters:
@@ -127,3 +128,14 @@ def _unfinished(
         if error > precision and matters and draws < MAX_DRAWS:
             return integral
     return None
+
+
+def count_priors(prior: Sequence[float] | None, counts: range) -> np.ndarray:
+    weights = np.ones(counts[-1]) if prior is None else np.array(prior, dtype=float)
+    if weights.shape != (counts[-1],):
+        raise InputError(f"the prior needs {counts[-1]} weights, one for each number from 1 up")
+    possible = weights[counts[0] - 1 :]
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and possible.any()):
+        raise InputError("the prior's weights cannot be negative, and a possible count needs one")
+    with np.errstate(divide="ignore"):
+        return np.log(possible / possible.sum())

@@ -9,9 +9,9 @@ from jaxtyping import Array
 
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.draws import Posterior
-from stratum.analyses.evidence import Names, listed, observed
 from stratum.analyses.integration import sampled
-from stratum.analyses.models import ModelOptions, choose_model
+from stratum.analyses.joint import case_of
+from stratum.analyses.models import ModelOptions
 from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.selection import as_records
 from stratum.components.candidate import Law
@@ -19,11 +19,10 @@ from stratum.components.catalogue import PAPERS_CHOICE, Candidates, pick_candida
 from stratum.engine.cross_validation import fit_all
 from stratum.engine.nuts import Sampling, Target, sample
 from stratum.engine.plan import doubled
-from stratum.engine.precision import double_precision
 from stratum.errors import InputError
-from stratum.genetics.genotypes import Proposition
+from stratum.genetics.genotypes import Names, Proposition, listed
 from stratum.genetics.names import marker_name
-from stratum.io.frequencies import FrequencySource, read_frequencies
+from stratum.io.frequencies import FrequencySource
 from stratum.io.genotypes import Genotypes, respelt
 from stratum.io.profiles import Profiles
 from stratum.io.tables import Source
@@ -47,12 +46,9 @@ def mixture_posterior(
 
     The priors are those that counting uses, and the arguments are as for `lr`.
     """
-    model, table = (
-        choose_model(calibration, **options),
-        read_frequencies(frequencies, min_frequency),
-    )
     proposition = proposition.with_people(respelt(proposition.people))
-    with observed(evidence, samples, model, table, [proposition]) as case:
+    of_one = {"samples": samples, "calibration": calibration, **options}
+    with case_of(evidence, [proposition], frequencies, min_frequency, False, **of_one) as case:
         return sampled(case.evidence, proposition, MixturePrior(), sampling)
 
 
@@ -116,8 +112,7 @@ class _LogPosterior:
 
     def targets(self, problems: list[Any]) -> list[Target]:
         """Each chain starts by the maximum likelihood, and first moves in its standard errors."""
-        with double_precision():
-            fits = fit_all(LogDensity(self.law), problems)
+        fits = fit_all(LogDensity(self.law), problems)
         signed, fraction = self.law.form.kinds
         length, targets = doubled(512, max(len(own.folds) for own in problems)), []
         for problem, point, scales, root in zip(problems, *fits[:3], strict=False):

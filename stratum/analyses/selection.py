@@ -1,7 +1,6 @@
 """Which candidate predicts each kind of peak best? The experiment of Karkar et al. (2019)."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from stratum.analyses.training import peak_records
 from stratum.components.candidate import Candidate
 from stratum.components.catalogue import PARTS, Candidates, pick_candidates
 from stratum.engine.cross_validation import cross_validate
+from stratum.engine.threads import in_threads
 from stratum.errors import InputError
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import replace_in_folder, write_csv
@@ -216,13 +216,9 @@ def select(
         raise InputError("no candidate can be scored: there are too few peaks, or no sample sheet")
     # While one candidate compiles or waits for its last lanes, another keeps the cores busy.
     with threadpool_limits(1, "blas"):
-        pool = ThreadPoolExecutor(2)
-        try:
-            done = pool.map(lambda own: _validate(own, groups[own.part], folds), scored)
-            each = with_progress(done, len(scored), "Cross-validating", progress)
-            fits, parameters = zip(*each, strict=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        done = in_threads(lambda own: _validate(own, groups[own.part], folds), scored, workers=2)
+        each = with_progress(done, len(scored), "Cross-validating", progress)
+        fits, parameters = zip(*each, strict=True)
 
     outcomes = records.assign(peaks=records["height"] > 0, drop_outs=records["height"] == 0)
     counts = (

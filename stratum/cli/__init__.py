@@ -6,7 +6,9 @@ import sys
 import typer
 
 from stratum.cli.casework import lr, noc
+from stratum.cli.follow_up import deconvolve, diagnose, non_contributors, search
 from stratum.cli.reporting import tell
+from stratum.cli.studies import compare, validate
 from stratum.cli.training import calibrate, readings, select
 from stratum.cli.trials import demo, score, simulate
 from stratum.errors import StratumError
@@ -18,8 +20,13 @@ app = typer.Typer(
     # A traceback with local variables would print people's profiles.
     pretty_exceptions_enable=False,
 )
-for command in (calibrate, noc, lr, select, readings, score, simulate, demo):
-    app.command()(command)
+for panel, commands in {
+    "Casework": (noc, lr, deconvolve, diagnose, search, non_contributors),
+    "Calibration": (calibrate, select, readings),
+    "Studies": (validate, compare, score, simulate, demo),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def main() -> None:

@@ -1,66 +1,54 @@
 """The commands that weigh evidence."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 import stratum
+from stratum.cli.model_options import takes_model
 from stratum.cli.options import (
-    Calibration,
     Concentration,
-    Degradation,
+    Contributors,
     DegradationSd,
-    DropIn,
-    DropInRate,
-    EfficiencyPrior,
-    EfficiencySd,
+    Evidence,
     Frequencies,
-    Kit,
+    Joint,
+    JointFrequencies,
     Known,
-    MinFrequency,
-    Model,
-    NoiseByFrequency,
     Plot,
     Profiles,
+    References,
+    Relationship,
+    RelativeOf,
+    Replicates,
+    SameProportions,
+    Samples,
     Seed,
-    Stutter,
     Theta,
-    Threshold,
     Typed,
+    Workers,
     given,
     numbers,
-    thresholds,
 )
-from stratum.cli.reporting import finish, prepare, tell
+from stratum.cli.propositions import evidence_of, relative_of
+from stratum.cli.reporting import finish, prepare, tell_failures, tell_notes
 
 
+@takes_model()
 def noc(
     profiles: Profiles,
     frequencies: Frequencies,
     out: Annotated[Path, Option(help="The CSV to write, with a row a sample.")],
-    calibration: Calibration = None,
     max_contributors: Annotated[int, Option(help="The largest number to consider.")] = 5,
     prior: Annotated[
         str | None, Option(help="A weight for each number from 1 up, such as 4,4,2,1,1.")
     ] = None,
-    references: Annotated[Path | None, Option(help="Genotypes of the known people.")] = None,
+    references: References = None,
     known: Known = None,
     typed: Typed = None,
-    sample: Annotated[list[str] | None, Option(help="Count only this one. Repeatable.")] = None,
+    sample: Samples = None,
     theta: Theta = None,
-    model: Model = None,
-    threshold: Threshold = None,
-    kit: Kit = None,
-    degradation: Degradation = None,
-    stutter: Stutter = None,
-    drop_in: DropIn = None,
-    drop_in_rate: DropInRate = None,
-    efficiency_prior: EfficiencyPrior = None,
-    efficiency_sd: EfficiencySd = None,
-    noise_by_frequency: NoiseByFrequency = None,
-    min_frequency: MinFrequency = None,
     concentration: Concentration = None,
     degradation_sd: DegradationSd = None,
     least_cells: Annotated[
@@ -70,11 +58,12 @@ def noc(
         float | None, Option(help="Standard error of the log evidence.", show_default="0.06")
     ] = None,
     seed: Seed = 0,
-    workers: Annotated[int | None, Option(help="Samples to count at once.")] = None,
+    workers: Workers = None,
     plot: Plot = None,
+    **model: Any,
 ) -> None:
     """Give the posterior of the number of contributors to each sample."""
-    prepare(out, plot, inputs=[*profiles, calibration, frequencies, references, kit])
+    prepare(out, plot, inputs=[*profiles, frequencies, references, *model.values()])
     options = given(
         max_contributors=max_contributors,
         prior=numbers(prior, "--prior"),
@@ -82,18 +71,7 @@ def noc(
         known=known,
         samples=sample,
         theta=theta,
-        model=model,
-        threshold=thresholds(threshold),
-        kit=kit,
-        degradation=degradation,
-        stutter=stutter,
-        drop_in=drop_in,
-        drop_in_rate=drop_in_rate,
-        efficiency_prior=efficiency_prior,
-        efficiency_sd=efficiency_sd,
-        noise_by_frequency=noise_by_frequency,
         typed=typed,
-        min_frequency=min_frequency,
         concentration=concentration,
         degradation_sd=degradation_sd,
         least_cells=least_cells,
@@ -101,74 +79,51 @@ def noc(
         seed=seed,
         workers=workers,
     )
-    result = stratum.noc(profiles, calibration, frequencies, **options)
+    result = stratum.noc(profiles, frequencies=frequencies, **options, **model)
     finish(result, out, plot)
-    for note, own in result.notes.groupby("note"):
-        names = own["sample"].unique()
-        whose = "every sample" if len(names) >= result.table["noc"].count() else ", ".join(names)
-        tell(f"{', '.join(own['marker'].unique())} in {whose}: {note}")
-    failed = result.table["status"][result.table["noc"].isna()]
-    if len(failed):
-        tell(f"{len(failed)} of {len(result.table)} not counted. The first: {failed.iloc[0]}")
-    # An empty profile is a finding. A batch with nothing but refusals is a failure.
-    if len(failed) == len(result.table) and not failed.str.startswith("empty").all():
-        raise typer.Exit(1)
+    tell_notes(result.notes, result.table["noc"].count())
+    tell_failures(result.table["status"], "not counted")
 
 
+@takes_model()
 def lr(
-    evidence: Profiles,
     references: Annotated[Path, Option(help="The genotypes of everyone who is named.")],
-    frequencies: Frequencies,
     poi: Annotated[str, Option(help="The person of interest.")],
-    contributors: Annotated[int, Option(help="People in the sample, known ones included.")],
+    contributors: Contributors,
     out: Annotated[Path, Option(help="The JSON to write.")],
+    evidence: Evidence = None,
+    frequencies: JointFrequencies = None,
     known: Known = None,
     typed: Typed = None,
-    sample: Annotated[
-        list[str] | None, Option(help="The sample to take. Several are replicates.")
-    ] = None,
-    calibration: Calibration = None,
+    relative: Relationship = None,
+    relative_of_: RelativeOf = None,
+    sample: Replicates = None,
+    joint: Joint = None,
+    same_proportions: SameProportions = False,
     theta: Theta = None,
-    model: Model = None,
-    threshold: Threshold = None,
-    kit: Kit = None,
-    degradation: Degradation = None,
-    stutter: Stutter = None,
-    drop_in: DropIn = None,
-    drop_in_rate: DropInRate = None,
-    efficiency_prior: EfficiencyPrior = None,
-    efficiency_sd: EfficiencySd = None,
-    noise_by_frequency: NoiseByFrequency = None,
-    min_frequency: MinFrequency = None,
     method: Annotated[str, Option(help="maximise, integrate or nuts.")] = "maximise",
     seed: Seed = 0,
     plot: Plot = None,
+    **model: Any,
 ) -> None:
-    """Give the likelihood ratio for a person of interest being in a sample."""
-    prepare(out, plot, inputs=[*evidence, references, frequencies, calibration, kit])
-    options = given(
+    """Give the likelihood ratio for a person of interest being in a sample.
+
+    With --relative, Hd has their relative in their place, or someone else's with --relative-of.
+    """
+    profiles, files = evidence_of(evidence, joint)
+    prepare(out, plot, inputs=[*files, references, frequencies, *model.values()])
+    result = stratum.lr(
+        profiles,
+        references,
+        frequencies,
         poi=poi,
         contributors=contributors,
-        known=known,
-        typed=typed,
-        samples=sample,
-        calibration=calibration,
-        theta=theta,
-        model=model,
-        threshold=thresholds(threshold),
-        kit=kit,
-        degradation=degradation,
-        stutter=stutter,
-        drop_in=drop_in,
-        drop_in_rate=drop_in_rate,
-        efficiency_prior=efficiency_prior,
-        efficiency_sd=efficiency_sd,
-        noise_by_frequency=noise_by_frequency,
-        min_frequency=min_frequency,
+        relative=relative_of(relative, relative_of_ or (relative and poi)),
+        same_proportions=same_proportions,
         method=method,
         seed=seed,
+        **given(known=known, typed=typed, samples=sample, theta=theta),
+        **model,
     )
-    result = stratum.lr(evidence, references, frequencies, **options)
     finish(result, out, plot)
-    for note, own in result.notes.groupby("note", sort=False):
-        tell(f"{', '.join(own['marker'])}: {note}".removeprefix("all: "))
+    tell_notes(result.notes)

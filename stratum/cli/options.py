@@ -9,9 +9,6 @@ from stratum.errors import InputError
 
 Profiles = Annotated[list[Path], Argument(help="Exports: CSV, TSV, xlsx or gzip.")]
 Frequencies = Annotated[str, Option(help="An allele frequency table, or a built-in name.")]
-MinFrequency = Annotated[
-    float | None, Option(help="Floor for an allele with a peak.", show_default="0.001")
-]
 Known = Annotated[list[str] | None, Option(help="A known contributor. Repeatable.")]
 Typed = Annotated[
     list[str] | None, Option(help="A non-contributor who counts towards theta. Repeatable.")
@@ -35,47 +32,32 @@ PoolDyes = Annotated[bool, Option("--pool-dyes", help="Fit one amplitude curve t
 Plot = Annotated[Path | None, Option(help="Also draw the result, as PNG, PDF or SVG.")]
 
 
-def _of_model(*names: str, text: str, default: str | bool = False) -> Any:
-    return Option(*names, help=text, show_default=default, rich_help_panel="Model")
-
-
-Calibration = Annotated[
-    str | None, _of_model(text="From `stratum calibrate`, a typed table, or a built-in name.")
-]
-Model = Annotated[
-    str | None,
-    _of_model(
-        text="molecular, gaussian, selected, gamma, negative-binomial or euroformix.",
-        default="the calibration's",
-    ),
-]
 Threshold = Annotated[
     list[str] | None,
-    _of_model(text="Analytical threshold: 50, or B=60 for a dye, or TH01=70. Repeatable."),
-]
-Kit = Annotated[str | None, _of_model(text="Fragment lengths: a table, or a built-in name.")]
-Degradation = Annotated[
-    bool | None,
-    _of_model("--degradation/--no-degradation", text="Fit it or not.", default="on with a kit"),
-]
-Stutter = Annotated[str | None, _of_model(text="none, back or both.", default="both")]
-DropIn = Annotated[float | None, _of_model(text="For euroformix: its probability.", default="0.05")]
-DropInRate = Annotated[
-    float | None, _of_model(text="For euroformix: the rate of its heights.", default="0.01")
-]
-EfficiencyPrior = Annotated[
-    str | None, _of_model(text="normal or log-normal: let marker efficiencies vary.")
-]
-NoiseByFrequency = Annotated[
-    bool | None,
-    _of_model(
-        "--noise-by-frequency/--no-noise-by-frequency",
-        text="For gamma and negative-binomial: weigh noise alleles by frequency.",
-        default="on for counts",
+    Option(
+        help="Analytical threshold: 50, or B=60 for a dye, or TH01=70. Repeatable.",
+        rich_help_panel="Model",
     ),
 ]
-EfficiencySd = Annotated[
-    float | None, _of_model(text="The spread of that prior.", default="the calibration's")
+References = Annotated[Path | None, Option(help="The genotypes of everyone who is named.")]
+Contributors = Annotated[int, Option(help="People in the sample, known ones included.")]
+Replicates = Annotated[list[str] | None, Option(help="The sample to take. Several are replicates.")]
+Samples = Annotated[list[str] | None, Option(help="Take only this one. Repeatable.")]
+Workers = Annotated[int | None, Option(help="Samples to work on at once.")]
+Relationship = Annotated[
+    str | None, Option(help="An unknown is a sibling, parent, cousin... or has chances k0,k1,k2.")
+]
+RelativeOf = Annotated[str | None, Option("--relative-of", help="Whose relative that is.")]
+Evidence = Annotated[list[Path] | None, Argument(help="Exports: CSV, TSV, xlsx or gzip.")]
+Joint = Annotated[
+    Path | None,
+    Option(help="In place of exports, a table with a row for each profile and its model."),
+]
+JointFrequencies = Annotated[
+    str | None, Option(help="An allele frequency table, or a built-in name.")
+]
+SameProportions = Annotated[
+    bool, Option("--same-proportions", help="The joint profiles are of one extract.")
 ]
 
 

@@ -1,5 +1,6 @@
 """What every command does before and after its work."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,14 @@ def prepare(out: Path | None, plot: Path | None, inputs: list[Any]) -> None:
     stratum.enable_compile_cache()
 
 
+def prepare_folder(out: Path, names: Sequence[str], inputs: list[Any]) -> None:
+    from stratum.io.output import check_folder
+
+    check_folder(out, names)
+    for name in names:
+        prepare(out / name, None, inputs)
+
+
 def finish(result: Any, out: Path | None, plot: Path | None, **shown: Any) -> None:
     figure = result.plot(**shown) if plot else None
     if out:
@@ -32,6 +41,28 @@ def finish(result: Any, out: Path | None, plot: Path | None, **shown: Any) -> No
     typer.echo(repr(result))
     for path in filter(None, [out, plot]):
         tell(f"Wrote {path}")
+
+
+def tell_notes(notes: Any, samples: int | None = None) -> None:
+    """Each note once, with its markers and, in a batch of so many `samples`, whose it is."""
+    for note, own in notes.groupby("note", sort=False):
+        place = ", ".join(own["marker"].unique())
+        if "sample" in own:
+            names = own["sample"].unique()
+            more = f" and {len(names) - 5} more" * (len(names) > 5)
+            place += " in " + (
+                "every sample" if len(names) == samples else ", ".join(names[:5]) + more
+            )
+        tell(f"{place}: {note}".removeprefix("all: ").removeprefix("all in "))
+
+
+def tell_failures(statuses: Any, what: str) -> None:
+    failed = statuses[statuses != "ok"].astype(str)
+    if len(failed):
+        tell(f"{len(failed)} of {len(statuses)} {what}. The first: {failed.iloc[0]}")
+    # An empty profile is a finding. A batch with nothing but refusals is a failure.
+    if len(failed) == len(statuses) and not failed.str.startswith("empty").all():
+        raise typer.Exit(1)
 
 
 def tell(message: str) -> None:

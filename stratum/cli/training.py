@@ -19,7 +19,7 @@ from stratum.cli.options import (
     numbers,
     thresholds,
 )
-from stratum.cli.reporting import finish, prepare, tell
+from stratum.cli.reporting import finish, prepare, prepare_folder, tell
 
 
 def calibrate(
@@ -95,11 +95,8 @@ def select(
 ) -> None:
     """Cross-validate candidate models of capillary peaks, and select among them."""
     from stratum.analyses.selection import FILES
-    from stratum.io.output import check_folder
 
-    check_folder(out, FILES)
-    for name in FILES:
-        prepare(out / name, None, inputs=[*profiles, genotypes, donors, sheet])
+    prepare_folder(out, FILES, inputs=[*profiles, genotypes, donors, sheet])
     options = given(
         donor_pattern=donor_pattern,
         sheet=sheet,

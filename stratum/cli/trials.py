@@ -1,30 +1,22 @@
 """The commands for trying things out."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import stratum
+from stratum.cli.model_options import takes_model
 from stratum.cli.options import (
-    Calibration,
     Concentration,
-    Degradation,
     DegradationSd,
-    DropIn,
-    DropInRate,
     Frequencies,
-    Kit,
-    Model,
     Plot,
     Seed,
-    Stutter,
     Theta,
-    Threshold,
     given,
     numbers,
-    thresholds,
 )
 from stratum.cli.reporting import finish, prepare
 
@@ -49,10 +41,10 @@ def score(
         typer.echo(f"\n{table.round(3).to_string()}")
 
 
+@takes_model(fitted=False)
 def simulate(
     frequencies: Frequencies,
     out: Annotated[Path, Option(help="A new folder for the profiles, genotypes and truth.")],
-    calibration: Calibration = None,
     contributors: Annotated[
         list[int] | None, Option(help="People in a sample. Repeatable.", show_default="1")
     ] = None,
@@ -65,13 +57,6 @@ def simulate(
         str | None, Option(help="Log slope per bp, or a range.", show_default="-0.006:0")
     ] = None,
     theta: Theta = None,
-    model: Model = None,
-    threshold: Threshold = None,
-    kit: Kit = None,
-    degradation: Degradation = None,
-    stutter: Stutter = None,
-    drop_in: DropIn = None,
-    drop_in_rate: DropInRate = None,
     cv: Annotated[
         float | None,
         Option(help="Of heights, for models that do not calibrate it.", show_default="0.15"),
@@ -81,9 +66,10 @@ def simulate(
     degradation_sd: DegradationSd = None,
     seed: Seed = 0,
     plot: Plot = None,
+    **model: Any,
 ) -> None:
     """Draw profiles of made-up people from a signal model."""
-    prepare(None, plot, inputs=[calibration, frequencies, kit])
+    prepare(None, plot, inputs=[frequencies, *model.values()])
     options = given(
         contributors=contributors or None,
         samples=samples,
@@ -91,20 +77,13 @@ def simulate(
         amplitude=numbers(amplitude, "--amplitude"),
         decay=numbers(decay, "--decay"),
         theta=theta,
-        model=model,
-        threshold=thresholds(threshold),
-        kit=kit,
-        degradation=degradation,
-        stutter=stutter,
-        drop_in=drop_in,
-        drop_in_rate=drop_in_rate,
         cv=cv,
         replicates=replicates,
         concentration=concentration,
         degradation_sd=degradation_sd,
         seed=seed,
     )
-    finish(stratum.simulate(calibration, frequencies, **options), out, plot)
+    finish(stratum.simulate(frequencies=frequencies, **options, **model), out, plot)
 
 
 def demo(

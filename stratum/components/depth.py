@@ -22,7 +22,7 @@ from stratum.components.special import (
 )
 
 Summary = tuple[Array, Array, Array, Array]
-_LARGE = 1e200
+_LARGE, _SMALL = 1e200, 1e-300
 
 
 class Family(NamedTuple):
@@ -37,9 +37,15 @@ class Family(NamedTuple):
     squared_cv: Callable[[Any, Any], Any]
     """At a dose of 1 (the paper's omega, squared), from the mean and the dispersion."""
     draw: Callable[[np.ndarray, float, float, np.random.Generator], np.ndarray]
+    log_above: Callable[..., np.ndarray]
+    """As `log_drop_out`, but of reaching that height, and in NumPy. It is exact far in the tail."""
+    rounding: float = 0.5
+    """A recorded height stands for those from this much below it, up to 1 more."""
 
-    def log_density(self, height: Array, dose: Array, mean: Array, dispersion: Array) -> Array:
-        summary = self.summarise(jnp.asarray(height, float)[..., None], mean, dispersion)
+    def log_density(
+        self, height: Array, dose: Array, mean: Array, dispersion: Array, *own: Array
+    ) -> Array:
+        summary = self.summarise(jnp.asarray(height, float)[..., None], mean, dispersion, *own)
         return self.log_seen(jnp.asarray(dose, float), jnp.ones(()), summary)
 
 
@@ -64,12 +70,19 @@ def _log_drop_out_gamma(dose: Array, threshold: Array, mean: Array, dispersion: 
     return log_gamma_cdf(dose / dispersion, threshold / (mean * dispersion))
 
 
+def _log_above_gamma(dose: np.ndarray, height: np.ndarray, mean: float, dispersion: float) -> Any:
+    from scipy.special import gammaincc  # Only checks of the fit need SciPy.
+
+    return np.log(gammaincc(dose / dispersion, height / (mean * dispersion)) + _SMALL)
+
+
 GAMMA = Family(
     _summarise_gamma,
     _log_seen_gamma,
     _log_drop_out_gamma,
     squared_cv=lambda mean, dispersion: dispersion,
     draw=lambda dose, mean, dispersion, rng: rng.gamma(dose / dispersion, mean * dispersion),
+    log_above=_log_above_gamma,
 )
 """Shape ``dose / dispersion`` and scale ``mean * dispersion``."""
 
@@ -117,6 +130,13 @@ def _log_counts_below(odds: Array, dispersion: Array, threshold: Array) -> Array
     return log(total) + np.log(_LARGE) * rescalings
 
 
+def _log_above_counts(dose: np.ndarray, count: np.ndarray, mean: float, dispersion: float) -> Any:
+    from scipy.special import betainc
+
+    odds = dispersion * dose * mean
+    return np.log(betainc(count, 1 / dispersion, odds / (1 + odds)) + _SMALL)
+
+
 NEGATIVE_BINOMIAL = Family(
     _summarise_counts,
     _log_seen_counts,
@@ -125,5 +145,7 @@ NEGATIVE_BINOMIAL = Family(
     draw=lambda dose, mean, dispersion, rng: rng.poisson(
         rng.gamma(1 / dispersion, dose * mean * dispersion)
     ),
+    log_above=_log_above_counts,
+    rounding=0.0,
 )
 """Mean ``dose * mean`` and size ``1 / dispersion``. It holds its accuracy to the Poisson limit."""

@@ -28,3 +28,16 @@ def log_drop_in(heights: AnyArray, threshold: AnyArray | float, rate: AnyArray |
     """EuroForMix's exponential density of a drop-in's height."""
     excess = rate * (heights - threshold)
     return excess.__array_namespace__().log(rate) - excess
+
+
+def log_pareto_tails(height: float, threshold: float, exponent: float) -> np.ndarray:
+    """The chance of reaching the threshold, this height and the next, over that of this height."""
+    weights = pareto_weights(threshold, exponent)
+    tails = [weights[round(cut) <= NOISE_HEIGHTS].sum() for cut in (0, height, height + 1)]
+    with np.errstate(divide="ignore"):
+        return np.log(tails / weights.sum()) - log_pareto(np.array(height), threshold, exponent)
+
+
+def log_drop_in_tails(height: float, threshold: float, rate: float) -> np.ndarray:
+    """As `log_pareto_tails`. A recorded height stands for all that round to it."""
+    return rate * np.minimum([np.inf, 0.5, -0.5], height - threshold) - np.log(rate)

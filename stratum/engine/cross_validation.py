@@ -6,9 +6,7 @@ slow one holds up few others, and one compiled program does all of it. A problem
 starts also has each fold fitted from each of them.
 """
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +18,7 @@ from jaxtyping import Array, Bool, Float, Int
 from stratum.engine.fit import Fit, maximise
 from stratum.engine.plan import doubled
 from stratum.engine.precision import double_precision, jit_for_one_core
+from stratum.engine.threads import in_threads
 
 LogDensity = Callable[[Array, Array, Array], Array]
 """From a point, its problem's scales and [columns, records], the log density of each record."""
@@ -165,8 +164,7 @@ class _Lanes:
 
         blocks = np.minimum(np.arange(-(-len(lanes) // _LANES) * _LANES), len(lanes) - 1)
         first, *rest = blocks.reshape(-1, _LANES)
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            done = [block(first), *pool.map(block, rest)]
+        done = [block(first), *in_threads(block, rest)]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(lanes)], *done)
 
 

@@ -6,33 +6,19 @@ up to a few classes. So one compiled program serves both propositions, and most 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from math import log
+from functools import cache
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from stratum.engine.graph import MarkerGraph, step_kinds
+from stratum.engine.circuit_plan import entry_room, plan_circuit
+from stratum.engine.graph import MarkerGraph
 from stratum.engine.plan import doubled, padded_to
 from stratum.engine.sweep import Circuit
-from stratum.engine.terms import (
-    END_STATE,
-    PLOIDY,
-    Chunking,
-    StepKind,
-    Terms,
-    entry_count,
-    state_count,
-    step_terms,
-    table_copies,
-    table_ways,
-    term_count,
-)
-from stratum.errors import InputError
+from stratum.engine.terms import PLOIDY, entry_count, table_copies, table_ways
 
-_SURELY_FITS = 1e9
 BLOCK = 8
 """A table is padded to whole blocks of entries, which share the factor's own numbers."""
 CHUNK = 1024
@@ -44,8 +30,6 @@ class DoseMarker(NamedTuple):
     """Which contributor each of the graph's unknowns is."""
     kernels: tuple[int, ...]
     """Which function gives each factor's table."""
-    chains: Sequence[tuple[float, frozenset[int]]] = ((1.0, frozenset()),)
-    """The marker is a weighted sum of sums. In each, these factors are `carried`."""
 
 
 class Slots(NamedTuple):
@@ -75,22 +59,26 @@ class DosePlan:
     log_constants: Float[Array, " markers"]
 
 
-_Key = tuple[StepKind, tuple[int, ...]]
+def table_starts(markers: Sequence[DoseMarker], kernels: int) -> tuple[np.ndarray, list[int]]:
+    """Where each factor's table begins, and the chunks at which each kernel's begin and end."""
+    sizes = [-(-own // BLOCK) * BLOCK for marker in markers for own in marker.graph.table_lengths]
+    row_kernels = np.concatenate([marker.kernels for marker in markers])
+    starts, spans = np.zeros(len(sizes), dtype=int), [0]
+    for kernel in range(kernels):
+        own = np.where(row_kernels == kernel, sizes, 0)
+        starts += (row_kernels == kernel) * (spans[-1] * CHUNK + np.cumsum(own) - own)
+        spans.append(spans[-1] - int(-own.sum() // CHUNK))
+    return starts, spans
 
 
 def plan_doses(markers: Sequence[DoseMarker], kernels: int, width: int) -> DosePlan:
     """Plan the sum. `width` is the room for a factor's weights: at least any factor's alleles."""
-    bytes_needed(markers)
-    chains, sizes, states = _measure(markers)
-    unknowns = max(1, *(len(marker.people) for marker in markers))
-    row_kernels = np.concatenate([marker.kernels for marker in markers])
-    offsets, spans = np.zeros(len(sizes), dtype=int), [0]
-    for kernel in range(kernels):
-        own = np.where(row_kernels == kernel, sizes, 0)
-        offsets += (row_kernels == kernel) * (spans[-1] * CHUNK + np.cumsum(own) - own)
-        spans.append(spans[-1] - (-own.sum() // CHUNK))
-    room = _size_class(max(spans[-1] * CHUNK, states // 4))
-    marker_room, row_room = doubled(32, len(markers)), doubled(256, len(sizes))
+    graphs, (offsets, spans) = [marker.graph for marker in markers], table_starts(markers, kernels)
+    room, unknowns = (
+        entry_room(graphs, spans[-1] * CHUNK),
+        max(1, *(len(m.people) for m in markers)),
+    )
+    marker_room, row_room = doubled(32, len(markers)), doubled(256, len(offsets))
 
     entry_slots = np.zeros((max(4, unknowns), room), dtype=np.int32)
     log_prior, block_rows = np.zeros(room), np.zeros(room // BLOCK, dtype=np.int32)
@@ -98,28 +86,21 @@ def plan_doses(markers: Sequence[DoseMarker], kernels: int, width: int) -> DoseP
     slots = [np.array([[0, -1, -1, -1, marker_room]])]
     owners, constants, row, slot = [], [], 0, 1
     for index, (graph, people, *_) in enumerate(markers):
-        log_rising, constant = graph.log_prior()
-        constants.append(constant)
-        opened: set[int] = set()
+        constants.append(graph.add_log_prior(log_prior, offsets[row:]))
         for factor in graph.factors:
             count, ways = len(factor.alleles), table_ways(len(people), len(factor.alleles))
             at = slice(offsets[row], offsets[row] + ways.shape[1])
             slots.append(_slots_of(people, count, row, width, index))
             starts = slot + entry_count(1, count) * np.arange(len(people))
             entry_slots[: max(1, len(people)), at] = ways + starts[:, None] if people else slot
-            for place, allele in enumerate(factor.alleles):
-                if allele not in opened:
-                    totals, log_orderings = _copies_of(len(people), count, place)
-                    log_prior[at] += log_rising[allele][totals] - log_orderings
-            block_rows[at.start // BLOCK : (at.start + sizes[row]) // BLOCK] = row
-            opened.update(factor.alleles)
+            block_rows[at.start // BLOCK : -(-at.stop // BLOCK)] = row
             owners.append(index)
             row, slot = row + 1, slot + len(slots[-1])
 
     flat = np.concatenate(slots + slots[:1] * (doubled(row_room * 32, slot) - slot)).T
     flat[1:3][flat[1:3] < 0], flat[3][flat[3] < 0] = row_room * width, row_room
     plan = (
-        _circuit(markers, chains, offsets, room, marker_room),
+        plan_circuit(graphs, offsets, room),
         Slots._make(part.astype(np.int32) for part in (flat[0], flat[1:3], flat[3], flat[4])),
         entry_slots.reshape(len(entry_slots), -1, CHUNK).swapaxes(0, 1),
         np.int32(unknowns),
@@ -130,29 +111,6 @@ def plan_doses(markers: Sequence[DoseMarker], kernels: int, width: int) -> DoseP
         padded_to(np.array(constants), marker_room),
     )
     return DosePlan(*jax.device_put(plan))
-
-
-def _measure(markers: Sequence[DoseMarker]) -> tuple[list[list[list[_Key]]], list[int], int]:
-    """The steps of each marker's chains, the padded size of each table, and all the states."""
-    chains = [[_chain(m.graph, carried) for _, carried in m.chains] for m in markers]
-    entries = [entry_count(len(m.people), len(f.alleles)) for m in markers for f in m.graph.factors]
-    states = sum(_message_length(*key) for own in chains for chain in own for key in chain)
-    return chains, [-(-own // BLOCK) * BLOCK for own in entries], END_STATE + 1 + states
-
-
-def _chain(graph: MarkerGraph, carried: frozenset[int]) -> list[_Key]:
-    kinds = enumerate(step_kinds(graph.factors))
-    return [(k._replace(carried=True) if i in carried else k, graph.copies) for i, k in kinds]
-
-
-@lru_cache(maxsize=4096)
-def _message_length(kind: StepKind, copies: tuple[int, ...]) -> int:
-    return END_STATE + 1 if kind.last else state_count(len(kind.held_after), 0, copies)
-
-
-def _size_class(entries: int) -> int:
-    """Spare room costs a little in each evaluation, and a new class costs a compilation."""
-    return next((room for room in (2**16, 2**18) if entries <= room), doubled(2**20, entries))
 
 
 def _slots_of(
@@ -172,77 +130,3 @@ def _copy_places(alleles: int) -> Int[np.ndarray, "ways 2"]:
     """For each way that one unknown can have a factor's alleles, where the two copies are."""
     ways = table_copies(1, alleles)[:, 0]
     return np.array([[*np.repeat(range(alleles), way), -1, -1][:PLOIDY] for way in ways])
-
-
-@lru_cache(maxsize=64)
-def _copies_of(unknowns: int, alleles: int, place: int) -> tuple[np.ndarray, np.ndarray]:
-    """In each entry, the total copies of one allele, and the log of the people's factorials."""
-    copies = table_copies(1, alleles)[:, 0, place].astype(np.int8)[table_ways(unknowns, alleles)]
-    return copies.sum(axis=0), log(2) * (copies == PLOIDY).sum(axis=0)
-
-
-def _circuit(
-    markers: Sequence[DoseMarker],
-    chains: list[list[list[_Key]]],
-    offsets: np.ndarray,
-    room: int,
-    marker_room: int,
-) -> Circuit:
-    chunking = Chunking(row_length=1, rows=128 if room < 2**18 else 256)
-    keys = list(dict.fromkeys(key for own in chains for chain in own for key in chain))
-    parts = [step_terms(*key, chunking) for key in keys]
-    stops = np.cumsum([len(part.targets) for part in parts]).tolist()
-    spans = dict(zip(keys, zip([0, *stops], stops, strict=False), strict=True))
-
-    # A spare marker ends where every chain starts, at probability 1.
-    ends = np.full((marker_room, doubled(8, max(map(len, chains)))), END_STATE, dtype=np.int32)
-    weights = np.zeros(ends.shape)
-    weights[:, 0] = 1
-    steps, row, free = [], 0, END_STATE + 1
-    for index, (marker, own) in enumerate(zip(markers, chains, strict=True)):
-        # Chains that begin alike share those steps.
-        messages: dict[tuple[int, _Key], int] = {}
-        for place, chain in enumerate(own):
-            before = 0
-            for offset, key in zip(offsets[row:], chain, strict=False):
-                if (before, key) not in messages:
-                    steps.append((*spans[key], before, offset, free))
-                    messages[before, key], free = free, free + _message_length(*key)
-                before = messages[before, key]
-            ends[index, place], weights[index, place] = before + END_STATE, marker.chains[place][0]
-        row += len(marker.graph.factors)
-
-    chunks = doubled(4 * room // chunking.rows, stops[-1])
-    arrays = (
-        Terms(*(padded_to(np.concatenate(part), chunks) for part in zip(*parts, strict=True))),
-        padded_to(np.array(steps, dtype=np.int32), doubled(2048, len(steps))),
-        np.int32(len(steps)),
-        ends,
-        weights,
-    )
-    return Circuit(*jax.device_put(arrays), states=doubled(2 * room, free))  # type: ignore[misc]
-
-
-def bytes_needed(markers: Sequence[DoseMarker]) -> float:
-    """About the peak memory of planning and differentiating the sum. Over the limit, it raises."""
-    chains, sizes, states = _measure(markers)
-    keys = {key for own in chains for chain in own for key in chain}
-    terms, unknowns = sum(term_count(*key) for key in keys), max(len(m.people) for m in markers)
-    room = _size_class(max(sum(sizes), states // 4))
-    size = room * (56 + 12 * max(4, unknowns)) + 24 * doubled(2 * room, states)
-    size += 12 * terms + 24 * doubled(4 * room, terms)
-    if size > _SURELY_FITS and size > (limit := _most_bytes()):
-        raise InputError(
-            f"the genotype sum for {unknowns} unknowns with up to "
-            f"{max(len(kind.window) for kind, _ in keys)} alleles linked by stutter needs about "
-            f"{size / 1e9:,.0f} GB, and the limit is {limit / 1e9:.0f}; use fewer unknowns, "
-            "fewer kinds of stutter or a higher threshold"
-        )
-    return size
-
-
-def _most_bytes() -> float:
-    import psutil  # Only large sums need it.
-
-    # Beyond the second, indices would outgrow 32 bits.
-    return min(0.6 * psutil.virtual_memory().total, 32e9)

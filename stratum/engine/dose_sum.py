@@ -5,6 +5,7 @@ that the entry stands for. Tables are filled chunk by chunk, and only as far as 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,11 +37,38 @@ def dose_sum(
 
     It is differentiable in `doses` and `variables`.
     """
+    return _sum(kernels, plan, _parts(plan, doses), variables, constants) + plan.log_constants
+
+
+def dose_tables(
+    kernels: tuple[Kernel, ...], plan: DosePlan, doses: Doses, variables: Any, constants: Any
+) -> Float[Array, " entries"]:
+    """The log tables of that sum without the prior, end to end. Forward mode does not pass it."""
+    plan = replace(plan, log_prior=jnp.zeros_like(plan.log_prior))
+    return _tables(kernels, plan, _parts(plan, doses), variables, constants)
+
+
+def _parts(plan: DosePlan, doses: Doses) -> Float[Array, " slots"]:
     require_double_precision()
     copies = rows_of(jnp.pad(doses.weights.ravel(), (0, 1)), plan.slots.alleles)
     parts = rows_of(doses.shares, plan.slots.people) * (copies[0] + copies[1])
-    parts += rows_of(jnp.pad(doses.known, (0, 1)), plan.slots.base)
-    return _sum(kernels, plan, parts, variables, constants) + plan.log_constants
+    return parts + rows_of(jnp.pad(doses.known, (0, 1)), plan.slots.base)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _tables(kernels: tuple[Kernel, ...], *inputs: Any) -> Array:
+    return _tables_forward(kernels, *inputs)[0]
+
+
+def _tables_forward(kernels: tuple[Kernel, ...], *inputs: Any) -> tuple[Array, Any]:
+    doses, logs, _ = _fill_tables(kernels, *inputs)
+    return logs.ravel(), (inputs, doses)
+
+
+_tables.defvjp(
+    _tables_forward,
+    lambda kernels, kept, slopes: (None, *_pull_back(kernels, kept[0], kept[1], slopes), None),
+)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -55,9 +83,21 @@ def _sum(
 def _sum_jvp(
     kernels: tuple[Kernel, ...], primals: tuple[Any, ...], tangents: tuple[Any, ...]
 ) -> tuple[ByMarker, ByMarker]:
-    plan, parts, variables, constants = primals
+    plan = primals[0]
     doses, logs, tables = _fill_tables(kernels, *primals)
     found, posterior = sums_and_posterior(plan.circuit, logs.ravel(), tables.ravel())
+    by_part, by_variable = _pull_back(kernels, primals, doses, posterior)
+    # The rule is linear in the tangents, so JAX transposes it: reverse mode needs nothing more.
+    by_row = sum(jax.tree.leaves(jax.tree.map(jnp.multiply, by_variable, tangents[2])))
+    change = jnp.zeros_like(found).at[plan.owners].add(by_row, mode="drop")
+    return found, change.at[plan.slots.owners].add(by_part * tangents[1], mode="drop")
+
+
+def _pull_back(
+    kernels: tuple[Kernel, ...], inputs: tuple[Any, ...], doses: Array, by_entry: Array
+) -> tuple[Array, Any]:
+    """From the slope in each entry of the log tables to those in the parts and variables."""
+    plan, parts, variables, constants = inputs
 
     def pull_back(kernel: Kernel, chunk: Array, slopes: tuple[Array, Any]) -> tuple[Array, Any]:
         rows = row_of(plan.block_rows, chunk)
@@ -65,7 +105,7 @@ def _sum_jvp(
         _, back = jax.vjp(
             lambda dose, own: kernel(dose, own, own_constants), row_of(doses, chunk), own_variables
         )
-        by_dose, by_variable = back(row_of(posterior.reshape(doses.shape), chunk))
+        by_dose, by_variable = back(row_of(by_entry.reshape(doses.shape), chunk))
         slots = row_of(plan.entry_slots, chunk)
         return (
             lax.fori_loop(
@@ -78,11 +118,7 @@ def _sum_jvp(
         )
 
     start = jax.tree.map(jnp.zeros_like, (parts, variables))
-    by_part, by_variable = _each_chunk(kernels, plan, pull_back, start)
-    # The rule is linear in the tangents, so JAX transposes it: reverse mode needs nothing more.
-    by_row = sum(jax.tree.leaves(jax.tree.map(jnp.multiply, by_variable, tangents[2])))
-    change = jnp.zeros_like(found).at[plan.owners].add(by_row, mode="drop")
-    return found, change.at[plan.slots.owners].add(by_part * tangents[1], mode="drop")
+    return _each_chunk(kernels, plan, pull_back, start)
 
 
 def _fill_tables(

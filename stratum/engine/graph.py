@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from math import comb, factorial, log
 from operator import itemgetter, or_
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from stratum.engine.terms import NEVER_CARRIED, PLOIDY, StepKind
+from stratum.engine.terms import NEVER_CARRIED, PLOIDY, Step, StepKind, copies_by_entry, entry_count
 
 
 class Factor(NamedTuple):
@@ -43,11 +43,48 @@ class MarkerGraph:
     theta: float = 0.0
     typed: Float[np.ndarray, " alleles"] | float = 0.0
     """Copies of each allele among typed people, which theta makes more likely to be seen again."""
+    chains: Sequence[tuple[float, frozenset[int]]] = ((1.0, frozenset()),)
+    """The marker is a weighted sum of sums. In each, these factors are `carried`."""
 
     def __post_init__(self) -> None:
         scored = {allele for factor in self.factors for allele in factor.alleles}
         if scored != set(range(len(self.frequencies))):
             raise ValueError("every allele must be among the alleles of some factor")
+
+    @cached_property
+    def steps(self) -> list[list[Step]]:
+        """Of each chain."""
+        kinds = list(enumerate(step_kinds(self.factors)))
+        return [
+            [(k._replace(carried=True) if at in carried else k, self.copies) for at, k in kinds]
+            for _, carried in self.chains
+        ]
+
+    @cached_property
+    def table_lengths(self) -> list[int]:
+        return [entry_count(len(self.copies), len(f.alleles)) << len(f.flags) for f in self.factors]
+
+    @cached_property
+    def openings(self) -> list[list[int]]:
+        """For each factor, the places of the alleles that no factor before it counts."""
+        opened: set[int] = set()
+        places = []
+        for factor in self.factors:
+            places.append([at for at, allele in enumerate(factor.alleles) if allele not in opened])
+            opened.update(factor.alleles)
+        return places
+
+    def add_log_prior(self, tables: np.ndarray, starts: Sequence[int] | np.ndarray) -> float:
+        """Add each allele's prior to the first table that counts it, and return the constant."""
+        log_rising, constant = self.log_prior()
+        for factor, places, start, length in zip(
+            self.factors, self.openings, starts, self.table_lengths, strict=False
+        ):
+            blocks = tables[start : start + length].reshape(2 ** len(factor.flags), -1)
+            for place in places:
+                totals, log_orderings = _totals(len(self.copies), len(factor.alleles), place)
+                blocks += log_rising[factor.alleles[place]][totals] - log_orderings
+        return constant
 
     def log_prior(self) -> tuple[Float[np.ndarray, "alleles totals"], float]:
         """The Balding-Nichols prior: a term for each allele by its total copies, and a constant.
@@ -61,6 +98,13 @@ class MarkerGraph:
         orderings = sum(log(factorial(own)) for own in self.copies)
         total = np.log(weights.sum() + increments[: sum(self.copies)]).sum()
         return np.concatenate([np.zeros((len(weights), 1)), rising], axis=1), orderings - total
+
+
+@lru_cache(maxsize=64)
+def _totals(unknowns: int, alleles: int, place: int) -> tuple[np.ndarray, np.ndarray]:
+    """In each entry, the total copies of one allele, and the log of the people's factorials."""
+    copies = copies_by_entry(unknowns, alleles, place)
+    return copies.sum(axis=0), log(2) * (copies == PLOIDY).sum(axis=0)
 
 
 @lru_cache(maxsize=4096)
@@ -122,7 +166,9 @@ def cheapest_order(factors: Sequence[Factor], unknowns: int) -> list[int]:
     >>> cheapest_order([Factor((0, 1)), Factor((2, 3)), Factor((3, 4)), Factor((1, 2))], 3)
     [0, 3, 1, 2]
     """
-    scopes = tuple(sum(1 << allele for allele in factor.alleles) for factor in factors)
+    scopes = tuple(
+        sum(1 << allele for allele in {*f.alleles, *f.flags} - {NEVER_CARRIED}) for f in factors
+    )
     return list(_searched_order(scopes, unknowns))
 
 

@@ -65,6 +65,35 @@ class Integral:
         """Draws from the posterior, flattened if it rests on very few points."""
         return self._rng.choice(self.points, count, p=self._tempered(8))
 
+    def thinned(
+        self, count: int, rng: np.random.Generator, power: float = 1.0
+    ) -> tuple[Points, np.ndarray]:
+        """So many weighted points that stand for all, with the largest unknown first.
+
+        A `power` below 1 keeps more of the tails. None is kept twice, but to fill up with weight 0.
+        """
+        weights = self.weights
+        order = np.argsort(-weights)
+        sizes = weights[order] ** power + 1e-300
+        # The heaviest are sure to be kept, and the rest have chances in proportion to their sizes.
+        left = np.cumsum(sizes[::-1])[::-1]
+        sure = int((sizes * (count - np.arange(len(sizes))) >= left).sum())
+        chances = np.ones(len(sizes))
+        if sure < len(sizes):
+            chances[sure:] = sizes[sure:] * (count - sure) / left[sure]
+        kept = np.flatnonzero(np.diff(np.floor(np.cumsum([rng.random(), *chances]))))[:count]
+        own = np.pad(weights[order[kept]] / chances[kept], (0, count - len(kept)))
+        return self.space.in_order(
+            self.points[order[np.resize(kept, count)]], True
+        ), own / own.sum()
+
+    def refine_for(self, effective: int, most: int) -> None:
+        """Draw until the points are worth so many independent ones, or number `most`."""
+        while (
+            self._rounds and _effective_draws(self.weights) < effective and len(self.points) < most
+        ):
+            self.refine()
+
     def refine(self) -> None:
         """Fit a proposal to what is known so far, and draw up to a quarter as many points again."""
         if not self._rounds:

@@ -1,12 +1,12 @@
 """Coordinates for a mixture's continuous parameters, their prior, and their symmetry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from math import lgamma
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 Points = Float[np.ndarray, "draws dimensions"]
 ByPerson = Float[np.ndarray, "draws contributors"]
@@ -28,6 +28,8 @@ class MixtureSpace:
     nuisance: int
     least_share: float = 0.0
     """The prior is the Dirichlet times 1 - exp(-(share / least_share) ** 2) for each person."""
+    personal: tuple[int, ...] = ()
+    """Where nuisance terms begin that run over the people, and are relabelled with them."""
 
     @property
     def dimensions(self) -> int:
@@ -83,12 +85,18 @@ class MixtureSpace:
         traits = rng.normal(size=proportions.shape)
         return self.pack(proportions, traits, rng.normal(size=(count, self.nuisance)))
 
-    def in_order(self, points: Points) -> Points:
+    def in_order(self, points: Points, largest_first: bool = False) -> Points:
         """The same mixtures, with the unknowns in order of their shares."""
-        proportions, traits, nuisance = self.unpack(points)
-        keys = proportions.copy()
-        keys[:, : self.contributors - self.unknowns] = -1
-        order = np.argsort(keys, axis=1, kind="stable")
+        keys = self.unpack(points)[0] * (-1 if largest_first else 1)
+        keys[:, : self.contributors - self.unknowns] = -2
+        return self.reordered(points, np.argsort(keys, axis=1, kind="stable"))
+
+    def reordered(self, points: Points, order: Int[np.ndarray, "draws contributors"]) -> Points:
+        """Each person gets what the one at their place in `order` has."""
+        proportions, traits, nuisance = self.unpack(points.copy())
+        for start in self.personal:
+            block = nuisance[:, start : start + self.contributors]
+            block[:] = np.take_along_axis(block, order, 1)
         proportions, traits = (np.take_along_axis(own, order, 1) for own in (proportions, traits))
         return self.pack(proportions, traits, nuisance)
 
@@ -97,9 +105,7 @@ class MixtureSpace:
 
         Someone gives up part of their share, mostly a small part, to the newcomer.
         """
-        fewer = MixtureSpace(
-            self.contributors - 1, self.unknowns - 1, self.concentration, self.traits, self.nuisance
-        )
+        fewer = replace(self, contributors=self.contributors - 1, unknowns=self.unknowns - 1)
         proportions, traits, nuisance = fewer.unpack(points)
         rows = np.arange(len(points))
         giver = np.argmin(proportions / rng.exponential(size=proportions.shape), axis=1)
@@ -117,4 +123,7 @@ class MixtureSpace:
         maps = np.tile(np.eye(self.dimensions), (len(orders), 1, 1))
         for start in range(0, free * (1 + self.traits), max(free, 1)):
             maps[:, start : start + free, start : start + free] = blocks
+        for start in self.dimensions - self.nuisance + np.array(self.personal, dtype=int):
+            own = slice(start, start + self.contributors)
+            maps[:, own, own] = np.eye(self.contributors)[orders]
         return maps

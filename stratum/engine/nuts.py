@@ -1,8 +1,6 @@
 """numpyro's No-U-Turn sampler, as one compiled program that takes its data as arguments."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +11,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from stratum.engine.precision import double_precision, jit_for_one_core
+from stratum.engine.precision import jit_for_one_core
+from stratum.engine.threads import in_threads
 from stratum.errors import InputError
 
 
@@ -52,13 +51,11 @@ def sample(
     """Draw from ``log_density(target.data, point)`` for each target, with the chains in threads."""
 
     def one_chain(index: int) -> tuple[np.ndarray, np.ndarray]:
-        with double_precision():
-            key = jax.random.fold_in(jax.random.key(settings.seed), index)
-            target = targets[index // settings.chains]
-            return jax.device_get(_chain(log_density, settings.warmup, settings.draws, target, key))
+        key = jax.random.fold_in(jax.random.key(settings.seed), index)
+        target = targets[index // settings.chains]
+        return jax.device_get(_chain(log_density, settings.warmup, settings.draws, target, key))
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        done = list(pool.map(one_chain, range(len(targets) * settings.chains)))
+    done = list(in_threads(one_chain, range(len(targets) * settings.chains)))
     groups = (
         done[start : start + settings.chains] for start in range(0, len(done), settings.chains)
     )

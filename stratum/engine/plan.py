@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from stratum.engine.graph import MarkerGraph, step_kinds
+from stratum.engine.graph import MarkerGraph
 from stratum.engine.terms import (
     PLOIDY,
     Chunking,
+    Step,
     StepKind,
     Terms,
     state_count,
@@ -23,6 +24,7 @@ from stratum.errors import InputError
 MAX_TERMS = 200_000_000
 """The index tables take about 10 bytes a term, and several times that while they are built."""
 
+Key = TypeVar("Key")
 Shape = tuple[int, int]
 """A factor's numbers of alleles and of flags."""
 
@@ -65,6 +67,8 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
 
     Spare room costs the sum nothing. Too little is doubled, at the price of compiling again.
     """
+    if any(len(marker.chains) > 1 for marker in markers):
+        raise ValueError("a weighted sum of sums needs `plan_circuit`")
     unknowns, shapes = len(markers[0].copies), tuple(capacity)
     terms, spans, states = _gather_terms(markers, most_flags=max(flags for _, flags in shapes))
     most_markers = doubled(32, len(markers))
@@ -76,12 +80,12 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
         log_rising, constant = marker.log_prior()
         constants.append(constant)
         marker_steps.append((len(steps), len(steps) + len(marker.factors)))
-        opened: set[int] = set()
-        for factor, kind in zip(marker.factors, step_kinds(marker.factors), strict=True):
+        for factor, step, places in zip(
+            marker.factors, marker.steps[0], marker.openings, strict=True
+        ):
             own, alleles = rows[factor.shape], list(factor.alleles)
-            steps.append((*spans[kind, marker.copies], shapes.index(factor.shape), len(own)))
-            own.append((index, log_rising[alleles], [a not in opened for a in alleles]))
-            opened.update(alleles)
+            steps.append((*spans[step], shapes.index(factor.shape), len(own)))
+            own.append((index, log_rising[alleles], [at in places for at in range(len(alleles))]))
 
     factors = []
     for (alleles_each, _), own, room in zip(shapes, rows.values(), capacity.values(), strict=True):
@@ -106,18 +110,13 @@ def plan_sum(markers: Sequence[MarkerGraph], capacity: Mapping[Shape, int]) -> P
     return Plan(*arrays, shapes=shapes, unknowns=unknowns, states=states)  # type: ignore[misc]
 
 
-_Step = tuple[StepKind, tuple[int, ...]]
-
-
 def _gather_terms(
     markers: Sequence[MarkerGraph], most_flags: int
-) -> tuple[Terms, dict[_Step, tuple[int, int]], int]:
+) -> tuple[Terms, dict[Step, tuple[int, int]], int]:
     """The terms of every kind of step end to end, each kind's chunks, and the longest message."""
-    keys = list(dict.fromkeys((kind, m.copies) for m in markers for kind in step_kinds(m.factors)))
+    keys = list(dict.fromkeys(step for marker in markers for step in marker.steps[0]))
     _refuse_if_too_large(keys)
     chunking = Chunking(4, {0: 8, 1: 8, 2: 16, 3: 48, 4: 96}.get(len(markers[0].copies), 128))
-    parts = [step_terms(*key, chunking) for key in keys]
-    ends = np.cumsum([len(part.targets) for part in parts]).tolist()
 
     # These floors cover any chain of single-allele factors, whatever kinds of step it takes.
     diploid = (PLOIDY,) * len(markers[0].copies)
@@ -127,12 +126,18 @@ def _gather_terms(
         state_count(0, min(most_flags, 2), diploid),
         *(state_count(len(k.held_after), len(k.flagged_after), own) for k, own in keys),
     )
-    chunks = doubled(floor, ends[-1])
-    terms = Terms(*(padded_to(np.concatenate(p), chunks) for p in zip(*parts, strict=True)))
-    return terms, dict(zip(keys, zip([0, *ends], ends, strict=False), strict=True)), states
+    return *end_to_end({key: step_terms(*key, chunking) for key in keys}, floor), states
 
 
-def _refuse_if_too_large(keys: list[_Step]) -> None:
+def end_to_end(parts: Mapping[Key, Terms], room: int) -> tuple[Terms, dict[Key, tuple[int, int]]]:
+    """Several lists of terms as one, padded to `room` chunks or more, and the chunks of each."""
+    ends = np.cumsum([len(part.targets) for part in parts.values()]).tolist()
+    columns = zip(*parts.values(), strict=True)
+    terms = Terms(*(padded_to(np.concatenate(own), doubled(room, ends[-1])) for own in columns))
+    return terms, dict(zip(parts, zip([0, *ends], ends, strict=False), strict=True))
+
+
+def _refuse_if_too_large(keys: list[Step]) -> None:
     terms = sum(term_count(*key) for key in keys)
     if terms > MAX_TERMS:
         window = max(len(kind.window) for kind, _ in keys)

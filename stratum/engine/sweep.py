@@ -7,7 +7,7 @@ of the log-likelihood with respect to the log tables.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -72,6 +72,19 @@ class Circuit:
 def sums(circuit: Circuit, logs: ByEntry, tables: ByEntry) -> ByMarker:
     """Each marker's log-likelihood. `tables` are the exponentials of `logs`, none much above 1."""
     return _solve(circuit, logs, tables, with_posterior=False)[0]
+
+
+@jax.custom_jvp
+def total(circuit: Circuit, logs: ByEntry, owners: Int[Array, " entries"]) -> ByMarker:
+    """The `sums`, differentiable in the log tables. `owners` are the entries' markers."""
+    return sums(circuit, logs, jnp.exp(logs))
+
+
+@total.defjvp
+def _total_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[ByMarker, ByMarker]:
+    circuit, logs, owners = primals
+    found, posterior = sums_and_posterior(circuit, logs, jnp.exp(logs))
+    return found, jnp.zeros_like(found).at[owners].add(posterior * tangents[1], mode="drop")
 
 
 def sums_and_posterior(

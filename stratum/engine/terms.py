@@ -5,6 +5,7 @@ A step multiplies one factor into a message. Each of its terms reads
 of all of them are the Kronecker product of the few terms of each.
 """
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import comb, prod
 from typing import NamedTuple
@@ -44,6 +45,10 @@ class StepKind(NamedTuple):
     @property
     def window(self) -> list[int]:
         return sorted({*self.held_before, *self.alleles})
+
+
+Step = tuple[StepKind, tuple[int, ...]]
+"""A kind of step, and how many copies each unknown draws."""
 
 
 class Chunking(NamedTuple):
@@ -98,6 +103,29 @@ def state_count(held: int, flagged: int, copies: tuple[int, ...]) -> int:
     return 1 + 2**flagged * prod(comb(held + 1 + own, own) for own in copies)
 
 
+@lru_cache(maxsize=4096)
+def message_length(kind: StepKind, copies: tuple[int, ...]) -> int:
+    """Of the message that a step leaves."""
+    if kind.last:
+        return END_STATE + 1
+    return state_count(len(kind.held_after), len(kind.flagged_after), copies)
+
+
+def copies_placed(
+    held: int, flagged: int, copies: tuple[int, ...]
+) -> Int[np.ndarray, "unknowns states"]:
+    """How many copies each unknown has placed, in each state of a message."""
+    each = [list(map(sum, _patterns(held + 1, own))) for own in copies]
+    placed = np.reshape(np.meshgrid(*each, indexing="ij"), (len(each), prod(map(len, each))))
+    return np.pad(np.tile(placed, 2**flagged), ((0, 0), (END_STATE, 0)))
+
+
+@lru_cache(maxsize=256)
+def copies_by_entry(unknowns: int, alleles: int, place: int) -> Int[np.ndarray, "unknowns entries"]:
+    """Each unknown's copies of one of a factor's alleles."""
+    return table_copies(1, alleles)[:, 0, place].astype(np.int8)[table_ways(unknowns, alleles)]
+
+
 def term_count(kind: StepKind, copies: tuple[int, ...]) -> int:
     """An upper bound on the terms of a step, found without listing them."""
     unheld = {*kind.flagged_before, *kind.flags} - {*kind.window, NEVER_CARRIED}
@@ -107,7 +135,11 @@ def term_count(kind: StepKind, copies: tuple[int, ...]) -> int:
 
 @lru_cache(maxsize=1024)
 def step_terms(kind: StepKind, copies: tuple[int, ...], chunking: Chunking) -> Terms:
-    """List the terms of a step for unknowns who each draw this many copies."""
+    return in_rows(listed_terms(kind, copies), chunking)
+
+
+def listed_terms(kind: StepKind, copies: tuple[int, ...]) -> Int[np.ndarray, "3 terms"]:
+    """The source, entry and target of each term, for unknowns who each draw this many copies."""
     indices = np.zeros((1, 3), dtype=np.int32)
     carried = np.zeros(1, dtype=np.int32)
     sizes = np.ones(3, dtype=np.int32)
@@ -130,8 +162,7 @@ def step_terms(kind: StepKind, copies: tuple[int, ...], chunking: Chunking) -> T
         indices[:, 2] = 0
     if kind.carried:
         indices = indices[carried & sum(1 << allele for allele in kind.alleles) > 0]
-    sources, entries, targets = indices.T
-    return _in_rows(sources + END_STATE, entries, targets + END_STATE, *chunking)
+    return (indices + np.array([END_STATE, 0, END_STATE], np.int32)).T
 
 
 @lru_cache(maxsize=4096)
@@ -159,9 +190,8 @@ def _terms_of_one(kind: StepKind, copies: int) -> tuple[np.ndarray, np.ndarray, 
     return np.array(indices, np.int32), np.array(carried, np.int32), np.array(sizes, np.int32)
 
 
-def _in_rows(
-    sources: np.ndarray, entries: np.ndarray, targets: np.ndarray, length: int, rows: int
-) -> Terms:
+def in_rows(listed: Sequence[np.ndarray] | np.ndarray, chunking: Chunking) -> Terms:
+    (sources, entries, targets), (length, rows) = listed, chunking
     if length == 1:
         padded = np.full((3, -(-len(targets) // rows) * rows), EMPTY_STATE, dtype=np.int32)
         padded[:, : len(targets)] = sources, entries, targets

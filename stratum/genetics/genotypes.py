@@ -2,35 +2,42 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from stratum.errors import InputError
+from stratum.genetics.relatives import Relative
 
 Genotype = Mapping[str, tuple[str, ...]]
 """One person's alleles by marker. A marker at which they are untyped is left out."""
 
-MAX_CONTRIBUTORS = 7
+Names = str | Iterable[str]
+MAX_CONTRIBUTORS = 8
 
 
 @dataclass(frozen=True)
 class Proposition:
-    """Who is in a sample: known people, who come first in every list, and unrelated unknowns."""
+    """Who is in a sample: known people, any relative, and unrelated unknowns, in that order."""
 
     contributors: int
     known: Mapping[str, Genotype] = field(default_factory=dict)
     theta: float = 0.01
     typed: Mapping[str, Genotype] = field(default_factory=dict)
     """People who are not in the sample, but whose alleles theta makes likelier in the unknowns."""
+    relative: Relative | None = None
+    """One of the unknowns, who is related to a known or typed person."""
 
     def __post_init__(self) -> None:
-        if not max(1, len(self.known)) <= self.contributors <= MAX_CONTRIBUTORS:
+        if not max(1, len(self.named)) <= self.contributors <= MAX_CONTRIBUTORS:
             raise InputError(
-                f"the number of contributors must be from {max(1, len(self.known))} "
+                f"the number of contributors must be from {max(1, len(self.named))} "
                 f"to {MAX_CONTRIBUTORS}, not {self.contributors}"
             )
         if not 0 <= self.theta < 1:
             raise InputError(f"theta must be at least 0 and below 1, not {self.theta}")
         for person in sorted(set(self.known) & set(self.typed))[:1]:
             raise InputError(f"{person!r} cannot be both a contributor and a non-contributor")
+        if self.relative and self.relative.of not in self.people:
+            raise InputError(f"the {self.relative} needs {self.relative.of!r} as known or typed")
         for person, genotype in self.people.items():
             for marker, alleles in genotype.items():
                 if len(alleles) > 2:
@@ -44,6 +51,19 @@ class Proposition:
         return self.contributors - len(self.known)
 
     @property
+    def named(self) -> list[str]:
+        """The contributors who cannot trade places with an unrelated unknown."""
+        return [*self.known, *([str(self.relative)] if self.relative else [])]
+
+    @property
+    def unrelated(self) -> int:
+        return self.contributors - len(self.named)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.named, *(f"unknown {n + 1}" for n in range(self.unrelated))]
+
+    @property
     def people(self) -> dict[str, Genotype]:
         """Everyone who is typed, in the sample or not."""
         return {**self.known, **self.typed}
@@ -54,9 +74,9 @@ class Proposition:
         return replace(self, known={name: people[name] for name in self.known}, typed=typed)
 
     def __str__(self) -> str:
-        unknown = [f"{self.unknowns} unknown"] if self.unknowns else []
+        unknown = [f"{self.unrelated} unknown"] if self.unrelated else []
         absent = f" (typed, and not in it: {', '.join(self.typed)})" if self.typed else ""
-        return " + ".join([*self.known, *unknown]) + absent
+        return " + ".join([*self.named, *unknown]) + absent
 
 
 def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
@@ -72,3 +92,13 @@ def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, st
 def _folded(name: str) -> str:
     """Case differs between files, and a spreadsheet drops a number's leading zeros."""
     return name.lstrip("0") if name.isdigit() else name.casefold()
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few, for a message."""
+    first = list(islice(names, 4))
+    return ", ".join(map(repr, first[:3])) + ", ..." * (len(first) > 3)

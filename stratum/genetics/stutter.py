@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stratum.errors import InputError
-from stratum.genetics.names import from_repeats, is_length, length_of, shifted, to_repeats
+from stratum.genetics.names import is_length, length_of, shifted, to_repeats
+from stratum.genetics.repeat_numbers import bases_in, length_with
 from stratum.genetics.sequences import blocks_of, spelt
 
 BACK, FORWARD, TWO_BASES = "BW1", "FW1", "2BP"
@@ -25,7 +26,6 @@ STUTTER_TYPES: dict[str, tuple[int, ...]] = {
 }
 """The repeats that each adds to the longest block, and to the second longest."""
 
-_BASES_A_REPEAT = {"D22S1045": 3, "PENTAB": 5, "PENTAC": 5, "PENTAD": 5, "PENTAE": 5}
 _BEYOND_LONGEST_BLOCK = {"D1S1656": 4, "SE33": 7, "D21S11": 2}
 """An allele with a partial repeat is interrupted, and stutters like one this much shorter."""
 
@@ -91,9 +91,7 @@ def _of_sequence(marker: str, parent: str, changes: tuple[int, ...]) -> Product 
 
 
 def _with_bases(marker: str, length: str, bases: int) -> str | None:
-    (repeats, extra), each = to_repeats(length), _BASES_A_REPEAT.get(marker, 4)
-    total = repeats * each + extra + bases
-    return from_repeats(*divmod(total, each)) if total >= 0 else None
+    return length_with(marker, bases_in(marker, length) + bases)
 
 
 def _longest_block(marker: str, allele: str) -> int:

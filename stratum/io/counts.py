@@ -9,7 +9,7 @@ from stratum.io.output import without_guard
 from stratum.io.profiles import SAMPLE_KEYS
 from stratum.io.tables import Source, Table, each, has_any, number, read_table
 
-_COUNT_KEYS = ("contributors", "noc", "truenoc", "n")
+COUNT_KEYS = ("contributors", "noc", "truenoc", "n")
 
 
 def read_counts(source: Source) -> pd.DataFrame:
@@ -17,17 +17,17 @@ def read_counts(source: Source) -> pd.DataFrame:
     table = read_table(source, lambda keys: {"sample", "p1"} <= set(keys), "sample and p_1")
     numbers = [key[1:] for key in table.keys if re.fullmatch(r"p\d+", key)]
     posterior = {f"p_{n}": each(number, table.required(f"p{n}")).astype(float) for n in numbers}
-    return pd.DataFrame({"sample": _samples(table), **posterior})
+    return pd.DataFrame({"sample": distinct_samples(table), **posterior})
 
 
 def read_truth(source: Source) -> pd.DataFrame:
     """`contributors` and `donors` by sample. Without donors, each sample has people of its own."""
     table = read_table(
         source,
-        lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, _COUNT_KEYS),
+        lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, COUNT_KEYS),
         "the columns sample and contributors",
     )
-    samples, texts = _samples(table), table.required(*_COUNT_KEYS)
+    samples, texts = distinct_samples(table), table.required(*COUNT_KEYS)
     counts = each(number, texts).astype(float)
     for row in np.flatnonzero(~((counts >= 1) & (counts < 100) & (counts == counts.round())))[:1]:
         raise table.error(row, f"sample {samples[row]!r}: {texts[row]!r} is no number of people")
@@ -38,7 +38,7 @@ def read_truth(source: Source) -> pd.DataFrame:
     )
 
 
-def _samples(table: Table) -> np.ndarray:
+def distinct_samples(table: Table) -> np.ndarray:
     samples = each(without_guard, table.required(*SAMPLE_KEYS))
     for row in np.flatnonzero(pd.Index(samples).duplicated())[:1]:
         raise table.error(row, f"sample {samples[row]!r} is listed twice")

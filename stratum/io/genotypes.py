@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
-from stratum.genetics.genotypes import Genotype, match_names
+from stratum.genetics.database import UNTYPED, Database
+from stratum.genetics.genotypes import Genotype, Names, listed, match_names, some
 from stratum.genetics.names import (
     AMELOGENIN,
     OFF_LADDER,
@@ -20,9 +22,11 @@ from stratum.genetics.names import (
     marker_name,
 )
 from stratum.io.profiles import DONOR_KEYS, MARKER_KEYS, SAMPLE_KEYS
-from stratum.io.tables import Source, Table, column_key, has_any, is_blank, read_table
+from stratum.io.tables import Source, Table, column_key, each, has_any, is_blank, read_table
 
-Genotypes: TypeAlias = Source | Mapping[str, Genotype]
+Genotypes: TypeAlias = Source | Mapping[str, Genotype] | Database
+_Entry = tuple[np.ndarray, str, list[str]]
+"""The rows that have these cells at this marker."""
 
 _PERSON_KEYS = (*DONOR_KEYS, *SAMPLE_KEYS, "id", "name")
 _ALLELE_COLUMN = re.compile(r"allele\d*")
@@ -37,6 +41,13 @@ def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
     person and marker with `Allele 1, Allele 2`. One allele is a homozygote. An empty cell, or one
     with an off-ladder allele, leaves the person untyped at that marker.
     """
+    return read_database(genotypes).people()
+
+
+def read_database(genotypes: Genotypes) -> Database:
+    """As `read_genotypes`, in the compact form that `search` takes."""
+    if isinstance(genotypes, Database):
+        return genotypes
     if isinstance(genotypes, Mapping):
         genotypes = genotype_table(genotypes)
     table = read_table(
@@ -44,34 +55,45 @@ def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
         lambda keys: has_any(keys, _PERSON_KEYS) and len(keys) > 1,
         "a person's name (Sample ID, Sample Name or Donor) and markers",
     )
-    people = table.required(*_PERSON_KEYS)
-    long = has_any(table.keys, MARKER_KEYS)
-    found: dict[str, dict[str, tuple[str, ...]]] = {person: {} for person in people}
-    entries = list(_long_cells(table) if long else _wide_cells(table))
+    owners, names = pd.factorize(table.required(*_PERSON_KEYS))
+    entries = list(_long_cells(table) if has_any(table.keys, MARKER_KEYS) else _wide_cells(table))
     # Where slashes divide a genotype's alleles, a comma can only be a decimal one.
     slashed = any(re.search(r"\d\s*[/;|]\s*\d", cell) for *_, cells in entries for cell in cells)
-    for row, marker, cells in entries:
-        person = people[row]
-        if not person:
-            raise table.error(row, "this genotype has no name")
-        alleles = _alleles(marker, cells, slashed)
-        # A zero is a common code for a missing allele.
-        if not alleles or OFF_LADDER in alleles or "0" in alleles:
+    for row in np.flatnonzero((names == "")[owners])[:1]:
+        raise table.error(row, "this genotype has no name")
+    found: dict[str, dict[tuple[str, ...], int]] = {}
+    codes: dict[str, np.ndarray] = {}
+    for rows, marker, cells in entries:
+        if (typed := _genotype(marker, cells, slashed)) is None:
+            place = f"{names[owners[rows[0]]]!r}, marker {marker}"
+            raise table.error(rows[0], f"{place}: {' '.join(cells).strip()!r} is not a genotype")
+        if not typed:
             continue
-        typed = tuple(sorted(filter(None, alleles), key=allele_order))
-        typed = typed * 2 if len(typed) == 1 and not is_y_marker(marker) else typed
-        sexed = (
-            typed in (("X", "X"), ("X", "Y")) if marker == AMELOGENIN else not {"X", "Y"} & {*typed}
+        if marker not in found:
+            found[marker], codes[marker] = {(): UNTYPED}, np.zeros(len(names), dtype=np.int32)
+        code, before = (
+            found[marker].setdefault(typed, len(found[marker])),
+            codes[marker][owners[rows]],
         )
-        if None in alleles or not (sexed or is_y_marker(marker)):
-            raise table.error(
-                row, f"{person!r}, marker {marker}: {' '.join(cells).strip()!r} is not a genotype"
-            )
-        if found[person].setdefault(marker, typed) != typed:
+        for row in rows[(before != UNTYPED) & (before != code)][:1]:
+            person = names[owners[row]]
             raise table.error(row, f"{person!r} has two different genotypes at marker {marker}")
-    if not any(found.values()):
+        codes[marker][owners[rows]] = code
+    if not found:
         raise InputError(f"{table.name} holds no genotypes")
-    return dict(found)
+    return Database(names, {marker: list(own) for marker, own in found.items()}, codes)
+
+
+def _genotype(marker: str, cells: list[str], slashed: bool) -> tuple[str, ...] | None:
+    """No alleles if the person is untyped, and None if the cells are no genotype."""
+    alleles = _alleles(marker, cells, slashed)
+    # A zero is a common code for a missing allele.
+    if not alleles or OFF_LADDER in alleles or "0" in alleles:
+        return ()
+    typed = tuple(sorted(filter(None, alleles), key=allele_order))
+    typed = typed * 2 if len(typed) == 1 and not is_y_marker(marker) else typed
+    sexed = typed in (("X", "X"), ("X", "Y")) if marker == AMELOGENIN else not {"X", "Y"} & {*typed}
+    return None if None in alleles or not (sexed or is_y_marker(marker)) else typed
 
 
 def genotype_table(genotypes: Mapping[str, Genotype]) -> pd.DataFrame:
@@ -96,25 +118,25 @@ def genotypes_from_doses(peaks: pd.DataFrame) -> dict[str, Genotype]:
     return dict(people)
 
 
-def pick_people(references: Genotypes | None, names: Iterable[str]) -> dict[str, Genotype]:
+def pick_people(references: Genotypes | None, names: Names) -> dict[str, Genotype]:
     """The genotypes of the people with these names."""
-    names = [names] if isinstance(names, str) else [str(name) for name in names]
+    names = listed(names)
     if not names:
         if references is not None:
             raise InputError("references were given, but nobody in them was named as known")
         return {}
     if references is None:
         raise InputError(f"give the references that hold the genotype of {names[0]!r}")
-    people = read_genotypes(references)
-    matches = match_names(names, people)
-    for name in names:
-        if name not in matches:
-            raise InputError(f"{name!r} is not among the references ({_some(people)})")
-        if not people[matches[name]]:
-            raise InputError(f"{name!r} is not typed at any marker")
+    database = read_database(references)
+    matches = match_names(names, database.names)
+    for name in [name for name in names if name not in matches][:1]:
+        raise InputError(f"{name!r} is not among the references ({some(database.names)})")
     if len(set(matches.values())) < len(names):
         raise InputError(f"one person is named twice among {', '.join(names)}")
-    return {person: people[person] for person in matches.values()}
+    people = {n: database.person(int(np.argmax(database.names == n))) for n in matches.values()}
+    for name in [name for name, genotype in people.items() if not genotype][:1]:
+        raise InputError(f"{name!r} is not typed at any marker")
+    return people
 
 
 def assign_donors(
@@ -125,8 +147,8 @@ def assign_donors(
     if donors is not None and pattern is not None:
         raise InputError("give either a table of donors or a pattern, not both")
     if donors is not None:
-        listed = _read_donors(donors)
-        names = {sample: listed[entry] for sample, entry in match_names(samples, listed).items()}
+        table = _read_donors(donors)
+        names = {sample: table[entry] for sample, entry in match_names(samples, table).items()}
     elif pattern is not None:
         try:
             matches = {sample: re.search(pattern, sample) for sample in samples}
@@ -137,7 +159,7 @@ def assign_donors(
         names = match_names(samples, people)
     if not names:
         raise InputError(
-            f"no profile ({_some(samples)}) has a donor among the genotypes ({_some(people)}); "
+            f"no profile ({some(samples)}) has a donor among the genotypes ({some(people)}); "
             "give a table of donors with the columns sample and donor"
         )
     typed = match_names(names.values(), people)
@@ -161,11 +183,6 @@ def _read_donors(source: Source) -> dict[str, str]:
     return donors
 
 
-def _some(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(map(repr, names[:3])) + (", ..." if len(names) > 3 else "")
-
-
 def _alleles(marker: str, cells: list[str], decimal_commas: bool = False) -> list[str | None]:
     texts = [cell for cell in cells if not is_blank(cell)]
     if len(cells) == 1 and texts:
@@ -176,21 +193,30 @@ def _alleles(marker: str, cells: list[str], decimal_commas: bool = False) -> lis
     return [allele_name(text) for text in texts if text]
 
 
-def _long_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
+def _distinct(cells: np.ndarray) -> list[tuple[np.ndarray, list[str]]]:
+    """Each distinct row, and where it stands. A database has few at any marker."""
+    codes = np.zeros(len(cells), dtype=int)
+    for column in cells.T:
+        own, texts = pd.factorize(column)
+        codes = pd.factorize(codes * len(texts) + own)[0]
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))[:-1]
+    return [(rows, cells[rows[0]].tolist()) for rows in groups]
+
+
+def _long_cells(table: Table) -> Iterator[_Entry]:
     columns = [index for index, key in enumerate(table.keys) if _ALLELE_COLUMN.fullmatch(key)]
-    places = zip(table.required(*_PERSON_KEYS), table.required(*MARKER_KEYS), strict=True)
+    markers = each(marker_name, table.required(*MARKER_KEYS))
     if len(columns) != 1:
-        for row, (_, marker) in enumerate(places):
-            yield row, marker_name(marker), list(table.cells[row, columns])
+        for rows, (marker, *cells) in _distinct(
+            np.column_stack([markers, table.cells[:, columns]])
+        ):
+            yield rows, marker, cells
         return
-    rows: dict[tuple[str, str], list[int]] = {}
-    for row, (person, marker) in enumerate(places):
-        rows.setdefault((person, marker_name(marker)), []).append(row)
-    for (_, marker), own in rows.items():
-        yield own[0], marker, list(table.cells[own, columns[0]])
+    for rows, (marker, _) in _distinct(np.column_stack([markers, table.required(*_PERSON_KEYS)])):
+        yield rows[:1], marker, list(table.cells[rows, columns[0]])
 
 
-def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
+def _wide_cells(table: Table) -> Iterator[_Entry]:
     columns: dict[str, list[int]] = {}
     marker, keys = "", table.keys
     for index, (title, key) in enumerate(zip(table.header, keys, strict=True)):
@@ -202,13 +228,13 @@ def _wide_cells(table: Table) -> Iterator[tuple[int, str, list[str]]]:
         if marker and (table.cells[:, index] != "").any():
             columns.setdefault(marker, []).append(index)
     for marker, own in columns.items():
-        rows = table.cells[:, own].tolist()
-        filled = [alleles for cells in rows if (alleles := _alleles(marker, cells))]
+        distinct = _distinct(table.cells[:, own])
+        filled = [alleles for _, cells in distinct if (alleles := _alleles(marker, cells))]
         # Columns of notes, populations or study names are no markers, even if some spell bases.
         numbered = any(all(a and (is_length(a) or a == OFF_LADDER) for a in own) for own in filled)
         spelt = all(None not in own for own in filled) and any(len(own) > 1 for own in filled)
         if numbered or spelt or is_forensic_marker(marker) or is_snp(marker):
-            yield from ((row, marker, cells) for row, cells in enumerate(rows))
+            yield from ((rows, marker, cells) for rows, cells in distinct)
 
 
 def _marker_of(title: str, keys: list[str]) -> str:

@@ -1,14 +1,14 @@
 """Profiles: GeneMapper and EuroForMix tables, or long tables with a peak or sequence a row."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
-from stratum.genetics.genotypes import match_names
+from stratum.genetics.genotypes import Names, listed, match_names
 from stratum.genetics.names import OFF_LADDER, allele_name, dye_name, is_quality_sensor, marker_name
 from stratum.io.profile_checks import refuse_crowded, refuse_merged_runs, refuse_overflow
 from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
@@ -48,10 +48,10 @@ def read_profiles(profiles: Profiles) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
-def pick_samples(peaks: pd.DataFrame, names: Iterable[str]) -> dict[str, pd.DataFrame]:
+def pick_samples(peaks: pd.DataFrame, names: Names) -> dict[str, pd.DataFrame]:
     """The peaks of each named sample, or of every sample if none is named."""
     samples = {str(name): own for name, own in peaks.groupby("sample", sort=False)}
-    names = [names] if isinstance(names, str) else list(names)
+    names = listed(names)
     found = match_names(names, samples)
     for name in names:
         if name not in found:

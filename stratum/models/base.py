@@ -45,6 +45,26 @@ class Nuisance(NamedTuple):
     """Where it stands for ``exp(log_spread * value)`` times something, which may well be 0."""
     limit: float | None = None
     """Further from 0 than this, the likelihood stops changing."""
+    person: int | None = None
+    """Whose share it shifts in the profile that `name` labels. The shifts are in people's order."""
+
+
+SHIFT_SD = 1.5
+"""Of the log of a person's share in a further profile, about that in the first."""
+
+
+def shift_blocks(nuisance: Sequence[Nuisance]) -> dict[str, int]:
+    """Where each further profile's shifts begin."""
+    return {own.name: at for at, own in enumerate(nuisance) if own.person == 0}
+
+
+def shares_in_profile(proportions: AnyArray, shifts: AnyArray) -> AnyArray:
+    """Both are [people, draws]. People beyond the shifts keep their shares."""
+    xp = proportions.__array_namespace__()
+    shares = proportions * xp.exp(
+        SHIFT_SD * xp.pad(shifts, ((0, len(proportions) - len(shifts)), (0, 0)))
+    )
+    return shares / shares.sum(axis=0)
 
 
 class Likelihood(Protocol):

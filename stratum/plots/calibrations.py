@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
-from stratum.plots.page import DYES, INK, Page
+from stratum.plots.page import DYES, INK, Page, plain
 
 _WILD = 20
 
@@ -27,7 +27,7 @@ def plot_curves(curves: pd.DataFrame, dyes: Mapping[str, str]) -> Figure:
         axes.set_title(title, size=10)
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.set_ylim(0, 1 if 0.5 < panel["y"].max() <= 1 else None)
-        axes.spines[["top", "right"]].set_visible(False)
+        plain(axes)
     for axes in grid[len(panels) :]:
         axes.remove()
     figure.suptitle(
@@ -71,7 +71,7 @@ def plot_readings(marker: str, curves: pd.DataFrame, records: pd.DataFrame | Non
             ylim=(0, 1),
         )
         for axes in (top, bottom):
-            axes.spines[["top", "right"]].set_visible(False)
+            plain(axes)
     grid[0, 0].set_ylabel("height (RFU): mean and 2 sd")
     grid[0, 1].set_ylabel("share absent")
     figure.suptitle(marker, parse_math=False)
@@ -114,7 +114,7 @@ def plot_selection(table: pd.DataFrame) -> Figure:
         right.axvline(0, color="0.75", linewidth=1, zorder=0)
         for axes in (left, right):
             axes.locator_params("x", nbins=5)
-            axes.spines[["top", "right"]].set_visible(False)
+            plain(axes)
     grid[-1, 0].set_xlabel("prediction error, and its sd over folds")
     grid[-1, 1].set_xlabel("above the lowest, fold by fold (2 standard errors)")
     figure.suptitle(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stratum.plots.page import DYES, INK, Page
+from stratum.plots.page import DYES, INK, Page, plain
 
 _MARKERS_A_LINE = 10
 
@@ -28,7 +28,7 @@ def plot_profile(peaks: pd.DataFrame) -> Figure:
             for peak in at[at["height"] > 0.15 * at["height"].max()].itertuples():
                 axes.text(peak.size, peak.height, peak.allele, ha="center", va="bottom", size=6)
         axes.set(ylim=(0, 1.38 * top), ylabel="RFU")
-        axes.spines[["top", "right"]].set_visible(False)
+        plain(axes)
     panels[0].set_title(peaks["sample"].iloc[0], loc="left", parse_math=False)
     panels[-1].set_xlabel("fragment size (bp)")
     return figure
@@ -53,6 +53,6 @@ def _plot_reads(peaks: pd.DataFrame) -> Figure:
             ylim=(0, 1.05 * peaks["height"].max()),
             ylabel="height",
         )
-        axes.spines[["top", "right"]].set_visible(False)
+        plain(axes)
     panels[0].set_title(peaks["sample"].iloc[0], loc="left", parse_math=False)
     return figure

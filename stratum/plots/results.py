@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stratum.plots.page import DYES, INK, MAX_ROWS, Page
+from stratum.plots.page import DYES, INK, MAX_ROWS, Page, plain
 
 _MAX_PANELS = 24
 
@@ -55,7 +55,7 @@ def plot_score(confusion: pd.DataFrame, reliability: pd.DataFrame) -> Figure:
         right.annotate(count, point, xytext=(5, -10), textcoords="offset points", size=8)
     right.set(xlim=(0.25, 1.02), ylim=(0, 1.02), title="Reliability (samples, standard errors)")
     right.set(xlabel="probability of the most probable number", ylabel="share that was right")
-    right.spines[["top", "right"]].set_visible(False)
+    plain(right)
     return figure
 
 
@@ -79,7 +79,7 @@ def plot_likelihood_ratio(by_marker: pd.Series, proportions: pd.DataFrame, title
     right.set(xlabel="mixture proportion, with its standard error", xlim=(0, 1))
     right.invert_yaxis()
     for axes in (left, right):
-        axes.spines[["top", "right"]].set_visible(False)
+        plain(axes)
     figure.suptitle(title, parse_math=False)
     return figure
 

@@ -4,48 +4,38 @@ A dose is the sum, over contributors, of their share of the DNA times their copi
 for an allele of a heterozygous single source.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from stratum.arrays import AnyArray
 from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.plan import Plan, plan_sum
-from stratum.engine.precision import require_double_precision
+from stratum.engine.precision import jit_for_one_core, require_double_precision
 from stratum.engine.recursion import rows_of
-from stratum.engine.terms import table_copies
+from stratum.engine.terms import entry_count, table_copies
 from stratum.genetics.genotypes import Proposition
 from stratum.models.base import MixtureParameters, Nuisance
 from stratum.models.capillary.curves import FURTHEST_LEVEL, interpolate, level_weights, to_cubics
-from stratum.models.capillary.factors import Backgrounds, marker_factors
-from stratum.models.capillary.positions import Positions
+from stratum.models.capillary.factors import MarkerFactors, marker_factors
+from stratum.models.capillary.peaks import Run
+from stratum.models.capillary.positions import MarkerResponse
+from stratum.models.factored import Factored, MarkerSum, Peak
+from stratum.models.joint.likelihood import JointLikelihood, with_relative
 from stratum.models.mixture import REFERENCE_SIZE
 
 _POSITIONS_A_MARKER = 20
 """Room enough, on average over a kit, that no real profile makes the program compile again."""
-
-
-class MarkerResponse(NamedTuple):
-    """The log probability of what was seen at each of a marker's positions."""
-
-    positions: Positions
-    curves: Float[np.ndarray, "alleles settings levels doses"]
-    """At each of `DOSES`. A second setting is for when the allele one repeat up is carried too.
-
-    There is one level, or one for each of `LEVELS` of the first nuisance parameter.
-    """
-    uncarried: Float[np.ndarray, " alleles"]
-    """When nobody carries the allele."""
-    loadings: Float[np.ndarray, "alleles nuisance"]
-    """The change in the log of the dose for a unit of each nuisance parameter."""
-    background: Backgrounds | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +45,7 @@ class DoseEvidence:
     responses: Sequence[MarkerResponse]
     notes: list[tuple[str, str]]
     thresholds: Mapping[str, float]
+    runs: Sequence[Run]
     cells: float = float("inf")
     log_factors: Mapping[str, float] = field(default_factory=dict)
     """Each nuisance parameter stands for a factor, whose log has this standard deviation."""
@@ -76,9 +67,10 @@ class DoseEvidence:
         return {name: float(np.exp(sd * z)) for (name, sd), z in zip(sds, nuisance, strict=True)}
 
     def alleles(self, marker: str) -> list[str]:
-        positions, curves, uncarried, *_ = self.responses[self.markers.index(marker)]
-        order = np.argsort(uncarried - curves.max(axis=(1, 2, 3)))
-        return [positions.alleles[at] for at in order if positions.alleles[at]]
+        heights: Counter[str] = Counter()
+        for run in self.runs:
+            heights.update(run.heights.get(marker, {}))
+        return [allele for allele, _ in heights.most_common()]
 
     @property
     def nuisance_count(self) -> int:
@@ -101,7 +93,59 @@ class DoseEvidence:
         # Terms are listed once for each of a few kinds of step.
         return 1000.0 * 6**proposition.unknowns
 
-    def likelihood(self, proposition: Proposition) -> "DoseLikelihood":
+    def likelihood(self, proposition: Proposition) -> "DoseLikelihood | JointLikelihood":
+        if proposition.relative:
+            return JointLikelihood.of(self.factored(proposition))
+        return self._planned(proposition)[0]
+
+    def factored(self, proposition: Proposition) -> Factored:
+        likelihood, parts = self._planned(proposition)
+        plan, drawn = likelihood.plan, tuple(np.asarray(likelihood.drawn).tolist())
+        lengths = [entry_count(len(drawn), alleles) << flags for alleles, flags in plan.shapes]
+        bounds = np.cumsum(
+            [0, *(n * len(own.owners) for n, own in zip(lengths, plan.factors, strict=True))]
+        )
+        starts = dict(zip(plan.shapes, map(count, bounds.tolist(), lengths), strict=True))
+        sums = [
+            MarkerSum(
+                own.marker,
+                own.alleles,
+                part.graph,
+                [next(starts[f.shape]) for f in part.graph.factors],
+                drawn,
+                part.fixed,
+            )
+            for (own, *_), part in zip(self.responses, parts, strict=True)
+        ]
+        unrelated = Factored(sums, Partial(DoseLikelihood.log_tables, likelihood), int(bounds[-1]))
+        return with_relative(unrelated, proposition) if proposition.relative else unrelated
+
+    def peaks(
+        self, proposition: Proposition, factored: Factored, draw: MixtureParameters
+    ) -> list[Peak]:
+        def log_tables(responses: Sequence[MarkerResponse]) -> np.ndarray:
+            """With one run's responses in place of those of all runs."""
+            given = {own.positions.marker: own for own in responses}
+            swapped = [
+                given.get(own.positions.marker, own)._replace(loadings=own.loadings)
+                for own in self.responses
+            ]
+            likelihood = replace(self, responses=swapped)._planned(proposition)[0]
+            return np.asarray(_log_tables(likelihood, draw))[:, 0]
+
+        shares = {
+            own.positions.marker: _shares(draw, own.positions.sizes, own.loadings)[:, :, 0]
+            for own in self.responses
+        }
+        peaks = []
+        for run in self.runs:
+            # An impossible entry has no posterior, so what it is divided by does not matter.
+            scored = np.nan_to_num(log_tables(run.responses), neginf=0.0)
+            tails = np.array(list(map(log_tables, run.tails()))) - scored
+            peaks += run.peaks(factored.sums, tails, shares)
+        return peaks
+
+    def _planned(self, proposition: Proposition) -> tuple["DoseLikelihood", list[MarkerFactors]]:
         require_double_precision()
         people = [*proposition.known.values(), *[{}] * proposition.unknowns]
         # A known person who is untyped at a marker is one more unknown there.
@@ -127,7 +171,7 @@ class DoseEvidence:
         )
         signals = jax.tree.map(partial(plan.padded, plan.shapes[0]), signals)
         arrays = jax.device_put((signals, np.array(drawn, dtype=np.int32), backgrounds))
-        return DoseLikelihood(len(parts), plan, *arrays)
+        return DoseLikelihood(len(parts), plan, *arrays), parts
 
 
 def of_replicates(runs: Sequence[DoseEvidence]) -> DoseEvidence:
@@ -146,7 +190,8 @@ def of_replicates(runs: Sequence[DoseEvidence]) -> DoseEvidence:
             )
         )
     notes = list(dict.fromkeys(note for run in runs for note in run.notes))
-    return replace(runs[0], responses=responses, notes=notes, cells=sum(run.cells for run in runs))
+    cells, each = sum(run.cells for run in runs), [own for run in runs for own in run.runs]
+    return replace(runs[0], responses=responses, notes=notes, runs=each, cells=cells)
 
 
 class _Signals(NamedTuple):
@@ -174,13 +219,21 @@ class DoseLikelihood:
         require_double_precision()
         return self._evaluate(parameters)[1]
 
+    def log_tables(self, parameters: MixtureParameters) -> Float[Array, "entries draws"]:
+        draws, flat = parameters.proportions.shape[1], []
+        for table, own in zip(self._tables(parameters), self.plan.factors, strict=True):
+            tables = lax.map(table, jnp.arange(len(own.owners), dtype=jnp.int32))
+            flat.append(jnp.broadcast_to(tables, (*tables.shape[:2], draws)).reshape(-1, draws))
+        return jnp.concatenate(flat)
+
     @jax.jit
     def _evaluate(self, parameters: MixtureParameters) -> tuple[Array, Array]:
+        by_marker = genotype_sum(self.plan, self._tables(parameters))[: self.markers]
+        return by_marker.sum(axis=0), by_marker
+
+    def _tables(self, parameters: MixtureParameters) -> tuple[Partial, ...]:
         parameters = parameters.padded(self.signals.fixed.shape[1], self.signals.loadings.shape[1])
-        beyond = (self.signals.sizes - REFERENCE_SIZE)[:, None, None]
-        shares = parameters.proportions * jnp.exp(-parameters.degradation * beyond)
-        shares /= shares.sum(axis=1, keepdims=True)
-        shares *= jnp.exp(self.signals.loadings @ parameters.nuisance)[:, None]
+        shares = _shares(parameters, self.signals.sizes, self.signals.loadings)
         fixed = (self.signals.fixed[:, :, None] * shares).sum(axis=1)
         blend = jnp.ones((1, fixed.shape[1]))
         if self.signals.cubics.shape[2] > 1:
@@ -188,8 +241,20 @@ class DoseLikelihood:
         tables = [Partial(_log_table, self.signals, fixed, shares[:, self.drawn], blend)]
         if self.backgrounds is not None:
             tables.append(stored_tables(self.backgrounds[:, :, None]))
-        by_marker = genotype_sum(self.plan, tuple(tables))[: self.markers]
-        return by_marker.sum(axis=0), by_marker
+        return tuple(tables)
+
+
+_log_tables = jit_for_one_core(DoseLikelihood.log_tables)
+
+
+def _shares(
+    parameters: MixtureParameters, sizes: AnyArray, loadings: AnyArray
+) -> Float[AnyArray, "alleles contributors draws"]:
+    """The dose that one copy of each allele gives, from each person."""
+    xp, beyond = sizes.__array_namespace__(), (sizes - REFERENCE_SIZE)[:, None, None]
+    shares = parameters.proportions * xp.exp(-parameters.degradation * beyond)
+    amounts = xp.exp(loadings @ parameters.nuisance)[:, None]
+    return shares / shares.sum(axis=1, keepdims=True) * amounts
 
 
 def _log_table(

@@ -1,6 +1,5 @@
 """One marker's positions as factors of the genotype sum, under a proposition."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,8 @@ from stratum.engine.graph import Factor, MarkerGraph
 from stratum.engine.terms import NEVER_CARRIED
 from stratum.genetics.genotypes import Proposition
 from stratum.genetics.names import AMELOGENIN, shifted, stutter_order
-from stratum.models.capillary.positions import REMAINDER, Positions
-
-Backgrounds = Mapping[str, Float[np.ndarray, "2 2"]]
-"""A position's log probability when nobody carries it, by whether the alleles a repeat up and a
-repeat down are carried."""
+from stratum.models.capillary.positions import Backgrounds, Positions
+from stratum.models.factored import REMAINDER
 
 
 class MarkerFactors(NamedTuple):

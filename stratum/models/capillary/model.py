@@ -12,8 +12,8 @@ from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold
 from stratum.genetics.names import AMELOGENIN
 from stratum.models.capillary.dose import DoseEvidence, of_replicates
-from stratum.models.capillary.positions import REMAINDER
 from stratum.models.capillary.protocol import DEFAULT_SATURATION, LabProtocol
+from stratum.models.factored import REMAINDER
 
 
 def learn_protocol(

@@ -10,17 +10,35 @@ from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Marker
 from stratum.genetics.names import AMELOGENIN, stutter_order
+from stratum.models.factored import REMAINDER
 
-REMAINDER = ""
-"""Rare alleles without a peak are scored as this one empty position, at their mean size."""
+Backgrounds = Mapping[str, Float[np.ndarray, "2 2"]]
+"""A position's log probability when nobody carries it, by whether the alleles a repeat up and a
+repeat down are carried."""
 
 
 class Positions(NamedTuple):
     marker: str
     alleles: list[str]
-    """In stutter order, with any remainder last."""
+    """In stutter order, with any remainder last: one empty position, at its alleles' mean size."""
     frequencies: Float[np.ndarray, " alleles"]
     sizes: Float[np.ndarray, " alleles"]
+
+
+class MarkerResponse(NamedTuple):
+    """The log probability of what was seen at each of a marker's positions."""
+
+    positions: Positions
+    curves: Float[np.ndarray, "alleles settings levels doses"]
+    """At each of `DOSES`. A second setting is for when the allele one repeat up is carried too.
+
+    There is one level, or one for each of `LEVELS` of the first nuisance parameter.
+    """
+    uncarried: Float[np.ndarray, " alleles"]
+    """When nobody carries the allele."""
+    loadings: Float[np.ndarray, "alleles nuisance"]
+    """The change in the log of the dose for a unit of each nuisance parameter."""
+    background: Backgrounds | None = None
 
 
 def positions_of(

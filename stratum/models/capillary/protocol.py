@@ -31,7 +31,7 @@ DEFAULT_SATURATION = 30_000.0
 _FEWEST_MARKERS = 4
 """A sample is refused if saturation leaves fewer than these."""
 _LADDER_ALLELES = 9
-"""Even seven people seldom have this many tall alleles at a typical marker."""
+"""Even eight people seldom have this many tall alleles at a typical marker."""
 _SIZE_TOLERANCE = 6.0
 """Sizes differ by a few bp between instruments, and mostly by far more between kits."""
 

@@ -43,6 +43,9 @@ class GammaModel(DepthModel):
         "noise_by_frequency",
     )
 
+    counting_defaults: ClassVar[Mapping[str, Any]] = {"noise_by_frequency": True}
+    """Noise that is cheaper than any person would hide faint contributors."""
+
     markers: Mapping[str, MarkerCalibration]
     efficiency_prior: str | None = None
     efficiency_sd: float | None = None
@@ -73,6 +76,12 @@ class GammaModel(DepthModel):
         **options: Any,
     ) -> "GammaModel":
         return cls(calibrate_markers(peaks, genotypes, threshold, **options))
+
+    @property
+    def rivals(self) -> list["GammaModel"]:
+        """The same calibration and options under the other law of heights."""
+        laws = (own for own in (GammaModel, NegativeBinomialModel) if own.name != self.name)
+        return [own(**vars(self)) for own in laws]
 
     def observe(
         self,

@@ -139,4 +139,7 @@ def _family(held: _ByIdentity) -> Family:
             raise InputError(f"{law.name} has no method draw, so it cannot be simulated")
         return law.draw(dose * mean, rng, **named(own.median for own in law.parameters.values()))
 
-    return Family(summarise, log_seen, log_drop_out, lambda mean, dispersion: dispersion, draw)
+    def log_above(dose: np.ndarray, height: np.ndarray, *values: Any) -> np.ndarray:
+        return np.log(-np.expm1(np.minimum(log_drop_out(dose, height, *values), -1e-300)))  # type: ignore[arg-type]
+
+    return Family(summarise, log_seen, log_drop_out, lambda _, squared: squared, draw, log_above)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from stratum.components.depth import GAMMA, Family
-from stratum.components.noise import log_drop_in
+from stratum.components.noise import log_drop_in, log_drop_in_tails
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
@@ -98,9 +99,13 @@ class EuroformixModel(DepthModel):
                 log_chance = np.log(self.drop_in * readings.frequencies[place])
             each = log_drop_in(heights[heights > 0], readings.threshold, self.drop_in_rate)
             positions[place] = Position(
-                positions[place].sources, heights, (log_chance + each).sum()
+                positions[place].sources,
+                heights,
+                (log_chance + each).sum(),
+                readings.alleles[place],
             )
-        return MarkerSignal(readings, positions, self.sizes(readings), drop_in=self.drop_in)
+        tails = partial(log_drop_in_tails, threshold=readings.threshold, rate=self.drop_in_rate)
+        return MarkerSignal(readings, positions, self.sizes(readings), tails, drop_in=self.drop_in)
 
     def markers_to_simulate(self, frequencies: Frequencies) -> list[str]:
         return list(self.kit.sizes if self.kit else frequencies.markers)

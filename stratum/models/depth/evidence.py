@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stratum.components.depth import GAMMA, Family
-from stratum.engine.dose_plan import bytes_needed
+from stratum.engine.circuit_plan import bytes_needed
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Proposition
 from stratum.models.base import MixtureParameters, Nuisance
@@ -16,11 +16,16 @@ from stratum.models.depth import parameters as priors
 from stratum.models.depth.likelihood import (
     DepthLikelihood,
     MarkerSignal,
+    PlannedMarker,
+    depth_factored,
     depth_likelihood,
     plan_marker,
 )
 from stratum.models.depth.parameters import NAMES, Efficiencies, LogNormal
+from stratum.models.depth.peaks import depth_peaks
 from stratum.models.depth.readings import Notes
+from stratum.models.factored import Factored, Peak
+from stratum.models.joint.likelihood import JointLikelihood, with_relative
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,30 @@ class DepthEvidence:
         return [readings.alleles[at] for at in np.argsort(-readings.heights.sum(axis=1))]
 
     def memory(self, proposition: Proposition) -> float:
-        return bytes_needed([plan_marker(signal, proposition)[0] for signal in self.signals])
+        return bytes_needed([own.marker.graph for own in self._planned(proposition)])
 
-    def likelihood(self, proposition: Proposition) -> DepthLikelihood:
-        return depth_likelihood(self.family, self.signals, self._parameters[0], proposition)
+    def likelihood(self, proposition: Proposition) -> DepthLikelihood | JointLikelihood:
+        if proposition.relative:
+            return JointLikelihood.of(self.factored(proposition))
+        return self._likelihood(self._planned(proposition))
+
+    def factored(self, proposition: Proposition) -> Factored:
+        planned, people = self._planned(proposition), proposition.contributors
+        unrelated = depth_factored(self._likelihood(planned), self.signals, planned, people)
+        return with_relative(unrelated, proposition) if proposition.relative else unrelated
+
+    def peaks(
+        self, proposition: Proposition, factored: Factored, draw: MixtureParameters
+    ) -> list[Peak]:
+        markers = list(zip(self.signals, self._planned(proposition), factored.sums, strict=True))
+        sample = self._parameters[0].at(draw.nuisance[:, 0])
+        return depth_peaks(self.family, markers, draw.proportions[:, 0], sample)
+
+    def _planned(self, proposition: Proposition) -> list[PlannedMarker]:
+        return [plan_marker(signal, proposition) for signal in self.signals]
+
+    def _likelihood(self, planned: list[PlannedMarker]) -> DepthLikelihood:
+        return depth_likelihood(self.family, self.signals, self._parameters[0], planned)
 
     def describe(self, nuisance: np.ndarray) -> dict[str, float]:
         own = self._parameters[0].at(nuisance)

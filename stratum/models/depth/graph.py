@@ -1,11 +1,12 @@
 """One marker under a calibration: its stutter graph, and its positions with their noise."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from stratum.components.noise import log_pareto
+from stratum.components.noise import log_pareto, log_pareto_tails
 from stratum.errors import InputError
 from stratum.genetics.names import identity
 from stratum.models.depth.likelihood import MarkerSignal, Position
@@ -59,10 +60,16 @@ def marker_signal(
         each = np.log1p(-calibration.noise_p)
     each += log_pareto(heights, readings.threshold, calibration.noise_lambda)
     each += by_frequency * np.log(readings.frequencies[:-1, None])
+    by_allele = zip(
+        readings.heights, np.where(seen, each, 0).sum(axis=1), readings.alleles, strict=True
+    )
     positions = [
-        Position({int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)}, own, log_noise)
-        for row, own, log_noise in zip(
-            flows, readings.heights, np.where(seen, each, 0).sum(axis=1), strict=True
-        )
+        Position({int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)}, *own)
+        for row, own in zip(flows, by_allele, strict=True)
     ]
-    return MarkerSignal(readings, positions, sizes, seen.shape[1] * np.log(calibration.noise_p))
+    tails = partial(
+        log_pareto_tails, threshold=readings.threshold, exponent=calibration.noise_lambda
+    )
+    return MarkerSignal(
+        readings, positions, sizes, tails, seen.shape[1] * np.log(calibration.noise_p)
+    )

@@ -1,6 +1,6 @@
 """The likelihood of every depth model: a marker's positions as tables of the genotype sum."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from stratum.arrays import AnyArray
 from stratum.components.depth import Family, Summary
-from stratum.engine.dose_plan import DoseMarker, DosePlan, plan_doses
-from stratum.engine.dose_sum import Doses, Kernel, dose_sum
+from stratum.engine.dose_plan import DoseMarker, DosePlan, plan_doses, table_starts
+from stratum.engine.dose_sum import Doses, Kernel, dose_sum, dose_tables
 from stratum.engine.graph import Factor, MarkerGraph, cheapest_order
 from stratum.engine.plan import doubled, padded_to
 from stratum.engine.precision import require_double_precision
@@ -23,12 +24,13 @@ from stratum.genetics.names import identity
 from stratum.models.base import MixtureParameters
 from stratum.models.depth.parameters import SampleParameters
 from stratum.models.depth.readings import Readings
+from stratum.models.factored import REMAINDER, Factored, MarkerSum
 
 Flow = tuple[float, float, float]
 """The part of an allele's dose that reaches a position: a constant, and the multiples of the
 sample's own back and forward stutter proportions."""
 
-_SEEN, _MISSED = 0, 1
+SEEN, MISSED = 0, 1
 
 
 class Position(NamedTuple):
@@ -37,6 +39,8 @@ class Position(NamedTuple):
     heights: Float[np.ndarray, " replicates"]
     log_noise: float = 0.0
     """The log probability of its heights when nobody carries any of its sources."""
+    allele: str = REMAINDER
+    """If it has a peak."""
 
 
 class MarkerSignal(NamedTuple):
@@ -44,9 +48,18 @@ class MarkerSignal(NamedTuple):
     positions: Sequence[Position]
     """Of the alleles seen, and of unseen stutter products. That of the remainder is implied."""
     sizes: Float[np.ndarray, " alleles+1"]
+    noise_tails: Callable[[float], np.ndarray]
+    """From the height of a peak without a source to its `Peak.log_tails`."""
     log_constant: float = 0.0
     drop_in: float = 0.0
     """A replicate in which every peak has a source has its probability lowered by this part."""
+
+
+class PlannedMarker(NamedTuple):
+    marker: DoseMarker
+    positions: list[Position]
+    """Of each factor."""
+    known: Float[np.ndarray, "alleles contributors"]
 
 
 class _Rows(NamedTuple):
@@ -78,17 +91,24 @@ class DepthLikelihood:
 
     def by_marker(self, parameters: MixtureParameters) -> Float[Array, "markers draws"]:
         require_double_precision()
+        return self._by_marker(*self._padded(parameters))
+
+    def log_tables(self, parameters: MixtureParameters) -> Float[Array, "entries draws"]:
+        return _each_draw(
+            lambda *draw: dose_tables(*self._inputs(*draw)), *self._padded(parameters)
+        )
+
+    def _padded(self, parameters: MixtureParameters) -> tuple[Array, Array]:
         rows = self.rows.known_copies.shape[2], self.parameters.loadings.shape[1]
         proportions, _, nuisance = jax.tree.map(jnp.asarray, parameters).padded(*rows)
-        return self._by_marker(proportions, nuisance)
+        return proportions, nuisance
 
     @jax.jit
     def _by_marker(self, proportions: Array, nuisance: Array) -> Array:
-        if proportions.shape[1] == 1:
-            return self._one_draw(proportions[:, 0], nuisance[:, 0])[:, None]
-        return lax.map(lambda draw: self._one_draw(*draw), (proportions.T, nuisance.T)).T
+        sums = _each_draw(lambda *draw: dose_sum(*self._inputs(*draw)), proportions, nuisance)
+        return sums[: self.markers] + self.log_constants[:, None]
 
-    def _one_draw(self, proportions: Array, nuisance: Array) -> Array:
+    def _inputs(self, proportions: Array, nuisance: Array) -> tuple[Any, ...]:
         sample, rows = self.parameters.at(nuisance), self.rows
         # Written out, these small products fuse with their neighbours.
         flows = rows.flows[..., 0] + sample.back * rows.flows[..., 1]
@@ -101,8 +121,13 @@ class DepthLikelihood:
         summary = self.family.summarise(rows.heights, *values)
         constants = rows.count, rows.threshold, rows.log_noise
         doses = Doses(proportions, weights, known)
-        sums = dose_sum(_kernels(self.family), self.plan, doses, (summary, depth), constants)
-        return sums[: self.markers] + self.log_constants
+        return _kernels(self.family), self.plan, doses, (summary, depth), constants
+
+
+def _each_draw(function: Callable[..., Array], proportions: Array, nuisance: Array) -> Array:
+    if proportions.shape[1] == 1:
+        return function(proportions[:, 0], nuisance[:, 0])[:, None]
+    return lax.map(lambda draw: function(*draw), (proportions.T, nuisance.T)).T
 
 
 @cache
@@ -124,11 +149,10 @@ def depth_likelihood(
     family: Family,
     signals: Sequence[MarkerSignal],
     parameters: SampleParameters,
-    proposition: Proposition,
+    planned: Sequence[PlannedMarker],
 ) -> DepthLikelihood:
     require_double_precision()
     width = doubled(8, max((len(p.sources) for own in signals for p in own.positions), default=1))
-    planned = [plan_marker(signal, proposition) for signal in signals]
     plan = plan_doses([marker for marker, *_ in planned], 2, width)
 
     replicates = signals[0].readings.heights.shape[1]
@@ -144,7 +168,7 @@ def depth_likelihood(
             at = row, slice(len(sources))
             rows.flows[at], rows.sizes[at] = list(position.sources.values()), signal.sizes[sources]
             rows.known_copies[at], rows.heights[row] = known[sources], position.heights
-            rows.count[row] = seen if kernel == _SEEN else replicates - seen
+            rows.count[row] = seen if kernel == SEEN else replicates - seen
             rows.threshold[row], rows.log_noise[row] = signal.readings.threshold, position.log_noise
             rows.marker[row], row = index, row + 1
     constants = np.array([signal.log_constant for signal in signals])
@@ -153,10 +177,26 @@ def depth_likelihood(
     )
 
 
-def plan_marker(
-    signal: MarkerSignal, proposition: Proposition
-) -> tuple[DoseMarker, list[Position], Float[np.ndarray, "alleles contributors"]]:
-    """The marker's graph, the position of each of its factors, and the known people's copies."""
+def depth_factored(
+    likelihood: DepthLikelihood,
+    signals: Sequence[MarkerSignal],
+    planned: Sequence[PlannedMarker],
+    people: int,
+) -> Factored:
+    starts, sums = iter(table_starts([own.marker for own in planned], 2)[0].tolist()), []
+    for signal, ((graph, drawn, _), _, known) in zip(signals, planned, strict=True):
+        alleles = [*signal.readings.alleles, REMAINDER][: len(graph.frequencies)]
+        own, fixed = [next(starts) for _ in graph.factors], known[: len(alleles), :people]
+        sums.append(
+            MarkerSum(
+                signal.readings.marker, alleles, graph, own, drawn, fixed, signal.log_constant
+            )
+        )
+    log_tables = Partial(DepthLikelihood.log_tables, likelihood)
+    return Factored(sums, log_tables, likelihood.plan.log_prior.size)
+
+
+def plan_marker(signal: MarkerSignal, proposition: Proposition) -> PlannedMarker:
     readings, places = signal.readings, signal.readings.places
     rest, replicates = len(readings.alleles), readings.heights.shape[1]
 
@@ -176,32 +216,31 @@ def plan_marker(
         (position, kernel)
         for position in [*signal.positions, *remainder]
         for kernel, needed in [
-            (_SEEN, position.heights.any()),
-            (_MISSED, not position.heights.all()),
+            (SEEN, position.heights.any()),
+            (MISSED, not position.heights.all()),
         ]
         if needed
     ]
     factors = [Factor(tuple(position.sources)) for position, _ in scored]
     order = cheapest_order(factors, len(drawn))
     positions, kernels = [scored[at][0] for at in order], tuple(scored[at][1] for at in order)
-    graph = MarkerGraph(
-        tuple(factors[at] for at in order),
-        readings.frequencies[:alleles],
-        (2,) * len(drawn),
-        proposition.theta,
-        typed[:alleles],
-    )
-
     # The product over replicates of 1 - drop_in * [no peak lacks a source], multiplied out.
     chains: dict[frozenset[int], float] = {frozenset(): 1.0}
     for replicate in range(replicates if signal.drop_in else 0):
         needy = frozenset(
             at
             for at, (position, kernel) in enumerate(zip(positions, kernels, strict=True))
-            if kernel == _SEEN and position.heights[replicate]
+            if kernel == SEEN and position.heights[replicate]
             if not known[list(position.sources)].any()
         )
         for carried, weight in list(chains.items()):
             chains[carried | needy] = chains.get(carried | needy, 0.0) - signal.drop_in * weight
-    weighted = [(weight, carried) for carried, weight in chains.items()]
-    return DoseMarker(graph, drawn, kernels, weighted), positions, known
+    graph = MarkerGraph(
+        tuple(factors[at] for at in order),
+        readings.frequencies[:alleles],
+        (2,) * len(drawn),
+        proposition.theta,
+        typed[:alleles],
+        [(weight, carried) for carried, weight in chains.items()],
+    )
+    return PlannedMarker(DoseMarker(graph, drawn, kernels), positions, known)

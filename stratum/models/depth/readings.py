@@ -36,6 +36,7 @@ class Readings(NamedTuple):
     heights: Float[np.ndarray, "alleles replicates"]
     """0 where a replicate lacks the allele."""
     frequencies: Float[np.ndarray, " alleles+1"]
+    samples: list[str]
 
     @property
     def places(self) -> dict[str, int]:
@@ -127,7 +128,7 @@ def read_markers(
         heights = np.where(heights >= threshold, heights, 0.0).reshape(len(seen), len(samples))
         carried = [allele for genotype in typed.values() for allele in genotype.get(marker, ())]
         shares = _frequencies_of(marker, list(seen), carried, frequencies)
-        markers.append(Readings(marker, threshold, list(seen), heights, shares))
+        markers.append(Readings(marker, threshold, list(seen), heights, shares, samples))
     if not any(own.alleles for own in markers):
         raise InputError(EMPTY_PROFILE)
 

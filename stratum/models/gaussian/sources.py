@@ -17,15 +17,17 @@ from stratum.components.gaussian import (
     log_reading,
     log_reading_of_two,
 )
+from stratum.engine.blocks import in_blocks
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import tallest_calls
 from stratum.genetics.names import shifted
-from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.curves import DOSES
-from stratum.models.capillary.dose import DoseEvidence, MarkerResponse
+from stratum.models.capillary.dose import DoseEvidence
 from stratum.models.capillary.model import CapillaryModel
-from stratum.models.capillary.positions import REMAINDER, Positions, positions_of
+from stratum.models.capillary.peaks import Expected, Run
+from stratum.models.capillary.positions import MarkerResponse, Positions, positions_of
+from stratum.models.factored import REMAINDER
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 from stratum.models.gaussian.filters import Filters
 from stratum.models.gaussian.records import COMPONENTS, Place
@@ -84,8 +86,8 @@ class FourSourceModel(CapillaryModel):
                 sample
             ]
 
-        heights: dict[str, dict[str | None, float]] = {marker: {} for marker in kit}
-        filtered: dict[str, dict[str | None, float]] = {marker: {} for marker in kit}
+        heights: dict[str, dict[Any, float]] = {marker: {} for marker in kit}
+        filtered: dict[str, dict[Any, float]] = {marker: {} for marker in kit}
         rows = calls[["marker", "allele", "height"]].to_numpy()
         for (marker, allele, height), artefact in zip(rows, artefacts, strict=True):
             (filtered if artefact else heights)[marker][allele] = height
@@ -104,19 +106,34 @@ class FourSourceModel(CapillaryModel):
                 around = [heights[marker].get(place, 0.0) for place in (allele, up, down)]
                 place = Place(level * np.exp(decay * size), level, size, 0.0)
                 inputs.append((self.components[marker], place, limit, self.lowest(marker), *around))
-        columns = [np.array(own) for own in zip(*inputs, strict=True)]
-        curves, backgrounds = in_blocks(partial(_respond, self.law), *columns)
+        values, places, limits, lowest, own_heights, *beside = map(
+            np.array, zip(*inputs, strict=True)
+        )
+        starts = np.cumsum([0, *(len(scored) for _, scored in layouts)])
+        rows_of = [
+            slice(at, at + len(own.alleles)) for (own, _), at in zip(layouts, starts, strict=False)
+        ]
 
-        responses, start = [], 0
-        for positions, scored in layouts:
-            count = len(positions.alleles)
-            background = dict(zip(scored, backgrounds[start:], strict=False))
-            own = curves[start : start + count, :, None]
-            responses.append(
-                MarkerResponse(positions, own, np.zeros(count), np.zeros((count, 0)), background)
-            )
-            start += len(scored)
-        return DoseEvidence(responses, notes, self.protocol.thresholds)
+        def respond(limits: np.ndarray, seen: np.ndarray) -> list[MarkerResponse]:
+            columns = values, places, limits, lowest, seen, *beside
+            curves, backgrounds = in_blocks(partial(_respond, self.law), *columns)
+            responses = []
+            for (positions, scored), at in zip(layouts, rows_of, strict=True):
+                none = np.zeros(len(positions.alleles)), np.zeros((len(positions.alleles), 0))
+                background = dict(zip(scored, backgrounds[at.start :], strict=False))
+                responses.append(MarkerResponse(positions, curves[at, :, None], *none, background))
+            return responses
+
+        def below(margin: float | None) -> list[MarkerResponse]:
+            cuts = limits if margin is None else np.maximum(own_heights + margin, limits)
+            return respond(cuts, 0 * own_heights)
+
+        def expected() -> dict[str, Expected]:
+            means = in_blocks(partial(_expect, self.law), values, places, beside[0])
+            return {m: Expected(*means[at].T) for m, at in zip(markers, rows_of, strict=True)}
+
+        run = Run(peaks["sample"].iloc[0], heights, respond(limits, own_heights), below, expected)
+        return DoseEvidence(run.responses, notes, self.protocol.thresholds, [run])
 
     def _with_neighbours(self, positions: Positions) -> tuple[list[str], np.ndarray]:
         """The positions, then the further ones that they stutter into, and the sizes of all."""
@@ -157,6 +174,18 @@ def source_at(law: Callable[..., Source], component: str, values: Array, place: 
 @partial(jax.jit, static_argnums=0)
 def _respond(law: Callable[..., Source], *columns: Array) -> tuple[Array, Array]:
     return jax.vmap(partial(_respond_at, law))(*columns)
+
+
+@partial(jax.jit, static_argnums=0)
+@partial(jax.vmap, in_axes=(None, 0, 0, 0))
+def _expect(law: Callable[..., Source], components: Array, covariates: Array, up: Array) -> Array:
+    """An allele's mean height at a dose of 1, and the mean reverse stutter of the peak above."""
+    place = Place(*covariates)
+    allele = law(COMPONENTS[0], components[0], place.dosed(1.0))
+    stutter = law(COMPONENTS[1], components[1], place._replace(parent=up))
+    return jax.numpy.array(
+        [allele.mean, (up > 0) * stutter.mean * jax.numpy.exp(stutter.log_present)]
+    )
 
 
 def _respond_at(

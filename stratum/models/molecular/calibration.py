@@ -15,11 +15,11 @@ from stratum.components.background import (
     backgrounds_at,
     log_background,
 )
+from stratum.engine.blocks import in_blocks
 from stratum.engine.regression import fit_records
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import tallest_calls
-from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import marker_grids
 from stratum.models.molecular.allele_fit import fit_alleles, marker_records

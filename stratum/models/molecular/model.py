@@ -19,14 +19,15 @@ from stratum.components.background import (
     backgrounds_at,
 )
 from stratum.components.molecules import log_peak
+from stratum.engine.blocks import in_blocks
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import called, located
-from stratum.models.capillary.blocks import in_blocks
 from stratum.models.capillary.curves import DOSES, LEVELS
-from stratum.models.capillary.dose import DoseEvidence, MarkerResponse
+from stratum.models.capillary.dose import DoseEvidence
 from stratum.models.capillary.model import CapillaryModel
-from stratum.models.capillary.positions import positions_of
+from stratum.models.capillary.peaks import Expected, Run
+from stratum.models.capillary.positions import MarkerResponse, positions_of
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.mixture import Mixture
 from stratum.models.molecular.amounts import (
@@ -38,7 +39,7 @@ from stratum.models.molecular.amounts import (
 from stratum.models.molecular.calibration import fit_parameters
 from stratum.models.molecular.off_ladder import name_off_ladder
 from stratum.models.molecular.parameters import AlleleParameters, Dosing, MolecularParameters
-from stratum.models.molecular.simulation import simulate_peaks
+from stratum.models.molecular.simulation import alleles_at, simulate_peaks
 from stratum.models.molecular.sites import Layout
 
 _POOL_BELOW = 0.03
@@ -107,7 +108,6 @@ class MolecularModel(CapillaryModel):
         gains = np.exp(fitted.alleles.log_gain)
         amounts = estimate_amounts(layout, signal[None], efficiencies, gains)
         dosing = dosings(layout, amounts, np.zeros(1, dtype=int), np.arange(len(signal)))
-        curves = in_blocks(partial(_respond, fitted.alleles, fitted.gain_sd), dosing, found, sites)
 
         # The first nuisance parameter is the run's gain. With a threshold, a second says how much
         # signal lies below it, which depends on how many alleles share that signal.
@@ -116,18 +116,42 @@ class MolecularModel(CapillaryModel):
             unseen = (unseen_signal(layout.thresholds, gains) / amounts.amount[0])[layout.markers]
             loadings = np.column_stack([loadings, _LARGEST_LOADING * np.tanh(2.5 * unseen)])
 
-        responses = []
-        for own in positions:
-            at = layout.markers == list(kit).index(own.marker)
-            responses.append(
-                MarkerResponse(own, curves[at, None, :, 1:], curves[at, 0, 0], loadings[at])
+        rows = {own.marker: layout.markers == list(kit).index(own.marker) for own in positions}
+
+        def respond(sites: Site) -> list[MarkerResponse]:
+            curves = in_blocks(
+                partial(_respond, fitted.alleles, fitted.gain_sd), dosing, found, sites
             )
+            return [
+                MarkerResponse(own, curves[at, None, :, 1:], curves[at, 0, 0], loadings[at])
+                for own, at in zip(positions, rows.values(), strict=True)
+            ]
+
+        def below(margin: float | None) -> list[MarkerResponse]:
+            limit = (
+                sites.limit if margin is None else np.maximum(sites.height + margin, sites.limit)
+            )
+            return respond(sites._replace(height=0 * sites.height, limit=limit))
+
+        def expected() -> dict[str, Expected]:
+            _, molecules, gain = in_blocks(partial(alleles_at, fitted.alleles), dosing)
+            return {
+                m: Expected((molecules * gain)[at], found.artefact[at]) for m, at in rows.items()
+            }
+
+        heights = {
+            own.marker: {a: h for a, h in zip(own.alleles, sites.height[at], strict=True) if h}
+            for own, at in zip(positions, rows.values(), strict=True)
+        }
+        run = Run(peaks["sample"].iloc[0], heights, respond(sites), below, expected)
         # A cell gives two molecules at a marker, and fewest are lost from short fragments.
         cells = (amounts.trend * np.exp(-amounts.decay) / gains / 2)[0, efficiencies > 0]
         log_factors = {"run_gain": float(fitted.gain_sd), "unseen_signal": _LARGEST_LOADING}
         log_factors = dict(list(log_factors.items())[: loadings.shape[1]])
         thresholds = self.protocol.thresholds
-        return DoseEvidence(responses, notes, thresholds, float(np.median(cells)), log_factors)
+        return DoseEvidence(
+            run.responses, notes, thresholds, [run], float(np.median(cells)), log_factors
+        )
 
     def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
         return simulate_peaks(self.fitted, self.protocol, self.markers, mixture, rng)

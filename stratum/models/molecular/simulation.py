@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Array
 
 from stratum.components.background import Site, background_at, true_size_sd
-from stratum.models.capillary.blocks import in_blocks
+from stratum.engine.blocks import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import peak_table
 from stratum.models.mixture import Mixture
@@ -77,7 +77,7 @@ def _allele_heights(
         layout, Amounts(*np.array(amounts)[:, None]), np.zeros(1, int), np.arange(len(doses))
     )
     own = own._replace(log_run_gain=own.log_run_gain + rng.normal(0, fitted.gain_sd))
-    shape, molecules, gain = in_blocks(partial(_alleles_at, fitted.alleles), own, size=512)
+    shape, molecules, gain = in_blocks(partial(alleles_at, fitted.alleles), own, size=512)
 
     counts = rng.poisson(molecules * doses)
     yields = rng.gamma(counts / shape.molecule_cv**2, gain * shape.molecule_cv**2)
@@ -85,7 +85,7 @@ def _allele_heights(
     return yields * rng.gamma(1 / cv**2, cv**2)
 
 
-_alleles_at = jax.jit(jax.vmap(AlleleParameters.at, (None, 0)))
+alleles_at = jax.jit(jax.vmap(AlleleParameters.at, (None, 0)))
 
 
 @jax.jit

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Int
 from stratum.components.background import PULL_UP_GAPS, Site
 from stratum.genetics.kit import Kit
 from stratum.genetics.names import OFF_LADDER, shifted, to_repeats
-from stratum.models.capillary.positions import REMAINDER
 from stratum.models.capillary.protocol import LabProtocol
+from stratum.models.factored import REMAINDER
 
 _STEP = 0.2
 """The resolution, in bp, of the trace on which peaks are looked up by size."""

@@ -1,0 +1,215 @@
+"""Who, of all these people, is in each of these samples?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+import pandas as pd
+
+from stratum.analyses.batch import OK, for_each, room_for
+from stratum.analyses.calibration import CalibrationSource
+from stratum.analyses.display import Displayed
+from stratum.analyses.evidence import all_notes, observe_with_room
+from stratum.analyses.models import ModelOptions, choose_model, for_counting
+from stratum.analyses.people import incomparable
+from stratum.analyses.posterior import count_priors
+from stratum.analyses.screening import Screened, screen
+from stratum.errors import InputError, StratumError
+from stratum.genetics.database import Database
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.genotypes import Genotype, Names, Proposition, listed
+from stratum.io.frequencies import FrequencySource, read_frequencies
+from stratum.io.genotypes import Genotypes, pick_people, read_database
+from stratum.io.output import write_csv
+from stratum.io.profiles import Profiles, pick_samples, read_profiles
+from stratum.models.base import SignalModel
+from stratum.models.factored import Factorable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_ROWS = 50_000_000
+REFINE = 30
+COLUMNS = ["sample", "reference", "contributors", "log10_lr", "log10_error", "status"]
+
+
+@dataclass(frozen=True, repr=False)
+class Search(Displayed):
+    """The integrated LR of each reference against each sample."""
+
+    table: pd.DataFrame
+    """`sample, reference, contributors, log10_lr, log10_error, status`, with each sample's highest
+    first. A sample that could not be searched has one row, whose status says why."""
+    notes: pd.DataFrame
+    """Markers that went unused, or at which something was assumed: `sample, marker, note`."""
+    settings: dict[str, Any]
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        own = self.settings
+        count = "as given" if own["contributors"] else "averaged over their posterior"
+        heading = (
+            f"Highest LRs of {own['references']:,} references ({own['model']} model, integrated, "
+            f"theta {own['theta']:g}, contributors {count})"
+        )
+        known = f"\nKnown to be present: {', '.join(own['known'])}" * bool(own["known"])
+        shown = self.table.groupby("sample", sort=False).head(own["shown"])
+        return heading + known, shown.set_index(["sample", "reference"]).round(2)
+
+    def plot(self) -> "Figure":
+        """Each sample's LRs, with the highest named."""
+        from stratum.plots.comparisons import plot_search
+
+        return plot_search(self.table)
+
+    def save(self, path: str | Path) -> None:
+        write_csv(self.table.assign(method="integrated", theta=self.settings["theta"]), path)
+
+
+class Finding(NamedTuple):
+    table: pd.DataFrame
+    """`reference, contributors, log10_lr, log10_error, status`, in the database's order."""
+    notes: list[tuple[str, str]]
+    evidence: Factorable
+    screened: Screened
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """What stays the same from one sample to the next."""
+
+    model: SignalModel
+    table: Frequencies
+    theta: float
+    typed: Mapping[str, Genotype]
+    refine: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.refine < 0 or self.seed < 0:
+            raise InputError("refine and the seed cannot be negative")
+
+    def propositions(self, known: Mapping[str, Genotype], most: int) -> list[Proposition]:
+        """Each possible Hd, which has an unknown for the reference to take the place of."""
+        if most <= len(known):
+            raise InputError(f"{most} contributors leave no place beside {len(known)} known")
+        counts = range(len(known) + 1, Proposition(most).contributors + 1)
+        return [Proposition(count, known, self.theta, self.typed) for count in counts]
+
+    def __call__(
+        self,
+        peaks: pd.DataFrame,
+        database: Database,
+        propositions: Sequence[Proposition],
+        prior: Sequence[float] | None,
+    ) -> Finding:
+        first, last = propositions[0], propositions[-1]
+        log_priors = count_priors(prior, range(first.contributors, last.contributors + 1))
+        evidence = observe_with_room(
+            peaks, self.model, self.table, first.people, database.alleles()
+        )
+        notes = all_notes(evidence, self.table, [first])
+        statuses, more_notes = incomparable(database, evidence.markers, self.table)
+        sound = statuses == OK
+        if not sound.any():
+            raise InputError(f"no reference can be compared, as the first {statuses[0]}")
+        with room_for(evidence, last):
+            comparable = database if sound.all() else database.subset(sound)
+            found = screen(evidence, propositions, log_priors, comparable, self.refine, self.seed)
+        values = np.full((2, len(database)), np.nan)
+        values[:, sound] = np.divide([found.log_lr, found.error], np.log(10))
+        columns = database.names, found.proposition.contributors, *values, statuses
+        table = pd.DataFrame(dict(zip(COLUMNS[1:], columns, strict=True)))
+        return Finding(table, notes + more_notes, evidence, found)
+
+
+def only(count: int) -> list[float]:
+    """The prior that gives one number of contributors."""
+    return [0.0] * (count - 1) + [1.0]
+
+
+def search(
+    profiles: Profiles,
+    references: Genotypes,
+    frequencies: FrequencySource | None = None,
+    *,
+    calibration: CalibrationSource | None = None,
+    contributors: int | None = None,
+    max_contributors: int = 5,
+    prior: Sequence[float] | None = None,
+    known: Names = (),
+    typed: Names = (),
+    samples: Names = (),
+    theta: float = Proposition.theta,
+    min_frequency: float | None = None,
+    above: float | None = None,
+    refine: int = REFINE,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: bool = True,
+    **options: Unpack[ModelOptions],
+) -> Search:
+    """The integrated LR of every reference against every sample, with `lr`'s propositions.
+
+    A sample that cannot be searched gets the reason as its status, and the others go on.
+
+    Args:
+        profiles: Exports, as paths or DataFrames. Each sample is searched on its own.
+        references: Genotypes. To search a large file more than once, pass `read_database` of it.
+        frequencies: An allele frequency table.
+        calibration: From `calibrate`, the path of a saved or typed one, or a built-in name.
+        contributors: The number of people in every sample. Unless given, each sample's LRs are
+            averaged over the posterior of that number, up to `max_contributors` and under `prior`.
+        known, typed, theta, min_frequency: As for `lr`. Those who are named get no LR.
+        samples: Search only the samples with these names.
+        above: Keep only the rows with a log10 LR above this, and each sample's highest.
+        refine: How many of a sample's references may get an integral of their own, if their LR
+            could exceed 0.01 and its error is over 0.1 in log10.
+        seed, workers, progress: As for `noc`.
+        **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
+    """
+    if contributors is not None and prior is not None:
+        raise InputError("give either the number of contributors or a prior on it")
+    model = choose_model(calibration, **options)
+    model = for_counting(model, options) if contributors is None else model
+    database, (known, typed) = read_database(references), map(listed, (known, typed))
+    named = list(pick_people(database, [*known, *typed]).items()) if known or typed else []
+    if named:
+        database = database.subset(~pd.Index(database.names).isin([name for name, _ in named]))
+    table = read_frequencies(frequencies, min_frequency)
+    searcher = Searcher(model, table, theta, dict(named[len(known) :]), refine, seed)
+    most = max_contributors if contributors is None else contributors
+    propositions = searcher.propositions(dict(named[: len(known)]), most)
+    prior = prior if contributors is None else only(contributors)
+    count_priors(prior, range(propositions[0].contributors, most + 1))
+
+    by_sample = pick_samples(read_profiles(profiles), samples)
+    if not len(database):
+        raise InputError("the references hold nobody but those who are known or typed")
+    if above is None and len(by_sample) * len(database) > MAX_ROWS:
+        raise InputError(f"the limit is {MAX_ROWS:,} rows; keep only those above some log10 LR")
+
+    def search_one(peaks: pd.DataFrame) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+        rows, notes, *_ = searcher(peaks, database, propositions, prior)
+        rows = rows.sort_values("log10_lr", ascending=False, kind="stable", ignore_index=True)
+        kept = ~(rows["log10_lr"] <= (-np.inf if above is None else above)) | (rows.index == 0)
+        return rows[kept], notes
+
+    tables, notes = [], []
+    found = for_each(search_one, list(by_sample.values()), "Searching", progress, workers)
+    for name, own in zip(by_sample, found, strict=True):
+        failed = isinstance(own, StratumError)
+        rows, own_notes = (pd.DataFrame({"status": [str(own)]}), []) if failed else own  # type: ignore[misc]
+        tables.append(rows.assign(sample=name))
+        notes += [(name, *note) for note in own_notes]
+    settings = {"model": model.name, "method": "integrated", "theta": theta, "seed": seed}
+    settings |= {"contributors": contributors, "references": len(database), "shown": most + 1}
+    settings |= {"known": list(propositions[0].known), "typed": list(searcher.typed)}
+    return Search(
+        pd.concat(tables, ignore_index=True)
+        .reindex(columns=COLUMNS)
+        .astype({"contributors": "Int64"}),
+        pd.DataFrame(notes, columns=["sample", "marker", "note"]),
+        settings | {"min_frequency": table.minimum, "threshold": options.get("threshold")},
+    )

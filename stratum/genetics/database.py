@@ -1,0 +1,67 @@
+"""Many people's genotypes, held as numbers so that a million take little room."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.genotypes import Genotype
+from stratum.genetics.names import AMELOGENIN, allele_order
+
+UNTYPED = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Database:
+    names: np.ndarray
+    genotypes: Mapping[str, Sequence[tuple[str, ...]]]
+    """Those that occur at each marker. The first is empty, for people who are untyped there."""
+    codes: Mapping[str, np.ndarray]
+    """By marker, which of them each person has."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"Database of {len(self):,} people at {len(self.codes)} markers"
+
+    def person(self, index: int) -> Genotype:
+        codes = ((marker, own[index]) for marker, own in self.codes.items())
+        return {marker: self.genotypes[marker][code] for marker, code in codes if code != UNTYPED}
+
+    def people(self) -> dict[str, Genotype]:
+        return {name: self.person(index) for index, name in enumerate(self.names)}
+
+    def subset(self, kept: np.ndarray) -> "Database":
+        codes = {marker: own[kept] for marker, own in self.codes.items()}
+        return Database(self.names[kept], self.genotypes, codes)
+
+    def with_person(self, name: str, genotype: Genotype) -> "Database":
+        """With one more at the end, at the markers that the others have."""
+        genotypes = {m: [*own, genotype.get(m, ())] for m, own in self.genotypes.items()}
+        last = {m: len(own) - 1 if own[-1] else UNTYPED for m, own in genotypes.items()}
+        codes = {m: np.append(own, np.int32(last[m])) for m, own in self.codes.items()}
+        return Database(np.append(self.names, name), genotypes, codes)
+
+    def alleles(self) -> dict[str, set[str]]:
+        return {marker: set().union(*own) for marker, own in self.genotypes.items()}
+
+    @classmethod
+    def simulated(
+        cls, frequencies: Frequencies, count: int, rng: np.random.Generator
+    ) -> "Database":
+        """Unrelated people of either sex, whose alleles are independent draws from the table."""
+        genotypes: dict[str, list[tuple[str, ...]]] = {AMELOGENIN: [(), ("X", "X"), ("X", "Y")]}
+        chances = {AMELOGENIN: [0.0, 0.5, 0.5]}
+        for marker, table in frequencies.markers.items():
+            pairs = list(combinations_with_replacement(sorted(table, key=allele_order), 2))
+            genotypes[marker] = [(), *pairs]
+            chances[marker] = [0.0, *((1 + (a != b)) * table[a] * table[b] for a, b in pairs)]
+        codes = {
+            marker: rng.choice(len(own), count, p=np.divide(own, sum(own))).astype(np.int32)
+            for marker, own in chances.items()
+        }
+        names = np.array([f"simulated{n + 1}" for n in range(count)], dtype=object)
+        return cls(names, genotypes, codes)

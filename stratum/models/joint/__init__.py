@@ -1,0 +1,1 @@
+"""Likelihoods that are put together from other models' tables: several profiles, or a relative."""
