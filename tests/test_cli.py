@@ -140,3 +140,46 @@ def test_help_imports_no_jax_and_importing_changes_no_setting():
         "assert all(jax.config.values[key] == value for key, value in before.items())"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_questions_after_the_lr(run, tmp_path):
+    assays.calibration("lengths").save("cal.json")
+    pd.DataFrame(assays.frequencies("lengths").markers).rename_axis("Allele").to_csv("f.csv")
+    model = "--calibration cal.json --frequencies f.csv"
+    assert run(f"simulate {model} --samples 2 --proportions 1:3 --amplitude 900 --out sim")[0] == 0
+    both, people = f"sim/profiles.csv {model}", "--references sim/genotypes.csv"
+    one = f"{both} --sample sample1 --contributors 2"
+    for command, said, first_columns in [
+        (f"deconvolve {one}", "unknown 2 (2", "contributor,proportion,marker,allele_1"),
+        (f"diagnose {one} {people} --known person1", "fits better", "sample,marker,allele,height"),
+        (
+            f"search {both} {people} --contributors 2",
+            "theta 0.01",
+            "sample,reference,contributors,log10_lr",
+        ),
+        (f"non-contributors {one} --people 500", "500 simulated", "reference,log10_lr"),
+    ]:
+        code, output = run(f"{command} --out out.csv --plot out.png")
+        assert (code, said in output) == (0, True), output
+        assert (tmp_path / "out.csv").read_text().startswith(first_columns)
+        assert run(f"{command} --out f.csv")[0] == 1
+
+    study = f"validate {both} {people} --truth sim/truth.csv"
+    assert run(f"{study} --out a")[0] == run(f"{study} --model negative-binomial --out b")[0] == 0
+    code, output = run("compare a b --out both")
+    assert (code, "auc_p_value" in output) == (0, True)
+    assert "also an input" in run("compare a b --out a")[1]
+
+    assert run(f"lr {one} {people} --poi person1 --relative 0,1,0 --out lr.json")[0] == 0
+    assert json.loads((tmp_path / "lr.json").read_text())["hd"]["relative"]["of"] == "person1"
+    rows = "Evidence;Sample;Calibration\nprofiles.csv;sample1;../cal.json\nprofiles.csv;sample2;"
+    joint = f"lr --joint sim/joint.csv --frequencies f.csv {people} --poi person1 --contributors 2"
+    (tmp_path / "sim" / "joint.csv").write_text(rows)
+    assert "joint.csv, line 3: give a calibration" in run(f"{joint} --out lr.json")[1]
+    (tmp_path / "sim" / "joint.csv").write_text(rows + "../cal.json")
+    assert "also an input" in run(f"{joint} --out cal.json")[1]
+    assert run(f"{joint} --out lr.json")[0] == 0
+    assert json.loads((tmp_path / "lr.json").read_text())["settings"]["samples"] == [
+        "sample1",
+        "sample2",
+    ]

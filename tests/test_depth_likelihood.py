@@ -20,7 +20,8 @@ by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker
 class Case:
     """Theta, replicates, stutter, degradation, partly typed people and new alleles, all at once."""
 
-    def __init__(self, name, seed, cv=0.3):
+    def __init__(self, name, seed, cv=0.3, generative=False):
+        self.generative = generative
         self.name, rng = name, np.random.default_rng(seed)
         # Some markers show every allele of the table, and so have no remainder.
         sizes = rng.integers(2, 6, len(MARKERS))
@@ -57,6 +58,7 @@ class Case:
         options = {"model": name, "kit": assays.KIT}
         if name != "euroformix":
             options["calibration"] = assays.calibration("lengths", THRESHOLD)
+            options["generative"] = generative
         table = Frequencies({m: {str(a): f for a, f in t.items()} for m, t in self.table.items()})
         model = stratum.choose_model(**options, threshold=THRESHOLD)
         self.evidence = model.observe(stratum.read_profiles(peaks), table, {})
@@ -93,6 +95,8 @@ class Case:
                 total += sum(self.log_peak(own[a], efficiency * d) for a, d in doses.items() if d)
                 strays = {a: own[a] for a in seen if own[a] and not doses[a]}
                 total += self.log_strays(strays, dict(zip(seen, shares, strict=False)))
+                listed = [shares[seen.index(a)] for a in strays if a in self.table[marker]]
+                total += self.generative * np.log(listed).sum()
             return total
 
         possible = slice(None if shares[-1] else -1)
@@ -108,7 +112,7 @@ class Case:
         if self.name == "euroformix":
             return {allele - 1: 0.1, allele + 1: 0.03}
         parts = {allele - 1: special.expit(-3.6 + 0.1 * allele), allele + 1: special.expit(-3.5)}
-        return {product: part for product, part in parts.items() if product in seen}
+        return {p: part for p, part in parts.items() if p in seen or self.generative}
 
     def log_peak(self, height, dose):
         mean, cv = self.values["mean"], self.values["cv"]
@@ -138,7 +142,7 @@ class Case:
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", ["gamma", "negative-binomial", "euroformix"])
 def test_every_feature_together_equals_enumeration(name, seed):
-    case = Case(name, seed)
+    case = Case(name, seed, generative=name != "euroformix" and seed > 3)
     assert case.evidence.markers == MARKERS
     found = by_marker(case.likelihood, case.parameters.padded(8, 5))[:, 0]
     np.testing.assert_allclose(found, list(map(case.plain, MARKERS)), 0, 1e-9)

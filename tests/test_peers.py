@@ -151,8 +151,11 @@ def test_transforms_match_once_the_peers_defects_are_put_in(shared):
             zip(zip(table["marker"], map(key, table["allele"]), strict=True), ours, strict=True)
         )
         theirs = {(marker_name(p["marker"]), key(p["allele"])): p["u"] for p in stored["pit"]}
-        tolerance = 1e-7 if case.calibration else 1e-4
-        assert ours == pytest.approx(theirs, abs=tolerance), case.stored["id"]
+        assert ours.keys() == theirs.keys()
+        gaps = [abs(ours[peak] - theirs[peak]) for peak in theirs]
+        # EuroForMix's are from as few as 14% of the genotypes, pruned for the observed heights.
+        limits = (1e-7, 1e-7) if case.calibration else (0.002, 0.03)
+        assert (np.quantile(gaps, [0.5, 1]) < limits).all(), case.stored["id"]
         compared += len(theirs)
     assert compared == 1360
 

@@ -10,7 +10,7 @@ from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed
 from stratum.analyses.estimates import Estimate, maximised
 from stratum.analyses.evidence import describe_settings, observe, replicates_of, working_on
-from stratum.analyses.models import ModelOptions, choose_model
+from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.propositions import one_proposition
 from stratum.analyses.transforms import FROM, kolmogorov_smirnov, peak_transforms
@@ -91,7 +91,7 @@ def diagnose(
     or `negative-binomial` model is also set against the other of the two.
     """
     model, table = (
-        choose_model(calibration, **options),
+        suited_to("checking", choose_model(calibration, **options), options),
         read_frequencies(frequencies, min_frequency),
     )
     if seed < 0:

@@ -35,6 +35,9 @@ class ModelOptions(TypedDict, total=False):
     noise_by_frequency: bool | None
     """For `gamma` and `negative-binomial`, weigh a noise allele by its frequency, as an unknown's
     is weighed. On for counting, and otherwise off, as in MPSproto."""
+    generative: bool | None
+    """For those two, also score the stutter that was not seen, and weigh noise at the table's
+    alleles by frequency. On for checking the fit, whose transforms are otherwise not uniform."""
 
 
 def choose_model(
@@ -79,8 +82,8 @@ def _unconfigured(calibration: CalibrationSource | None, name: Any) -> SignalMod
     return wanted.from_json(model.to_json())
 
 
-def for_counting(model: SignalModel, options: ModelOptions) -> SignalModel:
-    """With the defaults that the model has for weighing numbers of contributors."""
-    defaults = getattr(model, "counting_defaults", {})
+def suited_to(purpose: str, model: SignalModel, options: ModelOptions) -> SignalModel:
+    """With the defaults that the model has for `counting` or `checking`, unless they are given."""
+    defaults = getattr(model, "defaults_for", {}).get(purpose, {})
     unset = {name: value for name, value in defaults.items() if options.get(name) is None}
     return model.configured(**unset) if unset else model

@@ -12,7 +12,7 @@ from stratum.analyses.batch import OK, for_each, room_for
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed
 from stratum.analyses.evidence import observe
-from stratum.analyses.models import ModelOptions, choose_model, for_counting
+from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.posterior import MixturePrior, count_priors, log_posterior, weigh_counts
 from stratum.analyses.propositions import one_proposition
 from stratum.errors import FitError, InputError, StratumError
@@ -117,7 +117,7 @@ def noc(
         progress: Show a progress bar in a terminal or notebook.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
-    model = for_counting(choose_model(calibration, **options), options)
+    model = suited_to("counting", choose_model(calibration, **options), options)
     largest = one_proposition(references, max_contributors, known, typed, theta)
     people, absent = largest.known, largest.typed
     counts = range(max(1, len(people)), max_contributors + 1)

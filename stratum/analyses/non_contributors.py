@@ -10,7 +10,7 @@ import pandas as pd
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed
 from stratum.analyses.evidence import replicates_of, working_on
-from stratum.analyses.models import ModelOptions, choose_model, for_counting
+from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.propositions import one_proposition
 from stratum.analyses.search import REFINE, Searcher, only
 from stratum.errors import InputError
@@ -97,7 +97,7 @@ def non_contributors(
     if not 1 <= people <= MAX_PEOPLE:
         raise InputError(f"simulate from 1 to {MAX_PEOPLE:,} people, not {people}")
     model = choose_model(calibration, **options)
-    model = for_counting(model, options) if contributors is None else model
+    model = suited_to("counting", model, options) if contributors is None else model
     most, suspects = max_contributors if contributors is None else contributors, listed(poi or ())
     named = one_proposition(references, most, known, [*suspects, *listed(typed)], theta)
     absent, table = list(named.typed.items()), read_frequencies(frequencies, min_frequency)

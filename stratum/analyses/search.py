@@ -12,7 +12,7 @@ from stratum.analyses.batch import OK, for_each, room_for
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed
 from stratum.analyses.evidence import all_notes, observe_with_room
-from stratum.analyses.models import ModelOptions, choose_model, for_counting
+from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.people import incomparable
 from stratum.analyses.posterior import count_priors
 from stratum.analyses.screening import Screened, screen
@@ -172,7 +172,7 @@ def search(
     if contributors is not None and prior is not None:
         raise InputError("give either the number of contributors or a prior on it")
     model = choose_model(calibration, **options)
-    model = for_counting(model, options) if contributors is None else model
+    model = suited_to("counting", model, options) if contributors is None else model
     database, (known, typed) = read_database(references), map(listed, (known, typed))
     named = list(pick_people(database, [*known, *typed]).items()) if known or typed else []
     if named:

@@ -11,7 +11,7 @@ from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.estimates import maximised
 from stratum.analyses.evidence import observe
 from stratum.analyses.lr import METHODS
-from stratum.analyses.models import ModelOptions, choose_model, for_counting
+from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.search import REFINE, Searcher, only
 from stratum.analyses.transforms import kolmogorov_smirnov, peak_transforms
@@ -78,7 +78,7 @@ def validate(
             "the method is integrate or maximise, and max_contributors needs the first"
         )
     model = choose_model(calibration, **options)
-    model = for_counting(model, options) if averaged else model
+    model = suited_to("counting", model, options) if averaged else model
     database, table = read_database(references), read_frequencies(frequencies, min_frequency)
     searcher = Searcher(model, table, theta, {}, REFINE, seed)
     searcher.propositions({}, 1 if max_contributors is None else max_contributors)

@@ -41,6 +41,12 @@ _OF_FIT = {
         "on for counts",
         "--noise-by-frequency/--no-noise-by-frequency",
     ),
+    "generative": _option(
+        bool,
+        "For those two: also score unseen stutter.",
+        "on for checks of the fit",
+        "--generative/--no-generative",
+    ),
     "min_frequency": _option(float, "Floor for an allele with a peak.", "0.001"),
 }
 Command = Callable[..., None]

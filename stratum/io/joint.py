@@ -11,7 +11,7 @@ from stratum.io.tables import column_key, is_blank, number, read_table
 _PATHS = ("evidence", "calibration", "frequencies", "kit")
 _TEXTS = ("samples", "model", "stutter", "efficiency_prior")
 _NUMBERS = ("threshold", "drop_in", "drop_in_rate", "efficiency_sd")
-_SWITCHES = ("degradation", "noise_by_frequency")
+_SWITCHES = ("degradation", "noise_by_frequency", "generative")
 _COLUMNS = {column_key(name): name for name in (*_PATHS, *_TEXTS, *_NUMBERS, *_SWITCHES)}
 _ON = dict.fromkeys(["yes", "true", "on", "1"], True) | dict.fromkeys(
     ["no", "false", "off", "0"], False

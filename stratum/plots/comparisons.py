@@ -65,7 +65,7 @@ def plot_tippett(values: pd.Series, marked: Mapping[str, float], title: str) -> 
     shown |= {name: axes.axvline(value, color=DYES["R"]) for name, value in marked.items()}
     axes.set(yscale="log", ylim=(10**-top, 1.3), xlabel="log10 LR", ylabel="share at or above")
     axes.set_xlim(left=min(values.quantile(0.01), *marked.values(), -1) - 0.5)
-    axes.set_title(title, parse_math=False)
+    axes.set_title(title.replace(" against ", " against\n", 1), size=10, parse_math=False)
     legend(axes, shown)
     plain(axes)
     return figure

@@ -23,6 +23,7 @@ from stratum.models.depth.model import DepthModel
 from stratum.models.depth.parameters import Efficiencies
 from stratum.models.depth.readings import (
     Notes,
+    Readings,
     read_markers,
     scored_markers,
 )
@@ -40,11 +41,14 @@ class GammaModel(DepthModel):
     calibration_options: ClassVar[tuple[str, ...]] = ("stutter_types", "fewest_stutters")
     options: ClassVar[tuple[str, ...]] = (
         *("threshold", "kit", "degradation", "stutter", "efficiency_prior", "efficiency_sd"),
-        "noise_by_frequency",
+        *("noise_by_frequency", "generative"),
     )
 
-    counting_defaults: ClassVar[Mapping[str, Any]] = {"noise_by_frequency": True}
-    """Noise that is cheaper than any person would hide faint contributors."""
+    defaults_for: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "counting": {"noise_by_frequency": True},
+        "checking": {"generative": True},
+    }
+    """Noise that is cheaper than any person would hide faint contributors from a count."""
 
     markers: Mapping[str, MarkerCalibration]
     efficiency_prior: str | None = None
@@ -52,6 +56,8 @@ class GammaModel(DepthModel):
     """In place of each marker's own."""
     noise_by_frequency: bool = False
     """MPSproto's noise pays nothing for which allele it is. An unknown pays its frequency."""
+    generative: bool = False
+    """Leave out MPSproto's two shortcuts, so that the probabilities of all profiles add up."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,10 +106,13 @@ class GammaModel(DepthModel):
 
         signals = []
         for own, calibration in zip(readings, applied.values(), strict=True):
-            graph = stutter_edges(own, calibration) if edges is None else edges.get(own.marker, ())
-            signals.append(
-                marker_signal(own, calibration, graph, self.sizes(own), self.noise_by_frequency)
+            graph = (
+                edges.get(own.marker, ())
+                if edges is not None
+                else stutter_edges(own, calibration, self.generative)
             )
+            weights = self._noise_weights(own, frequencies)
+            signals.append(marker_signal(own, calibration, graph, self.sizes(own), weights))
         values = np.array([own.efficiency for own in applied.values()])
         sds = np.array([self.efficiency_sd or own.efficiency_sd for own in applied.values()])
         efficiencies = Efficiencies(
@@ -113,9 +122,15 @@ class GammaModel(DepthModel):
             self.efficiency_prior == "log-normal",
         )
         settings = self.settings(
-            thresholds, "efficiency_prior", "efficiency_sd", "noise_by_frequency"
+            thresholds, "efficiency_prior", "efficiency_sd", "noise_by_frequency", "generative"
         )
         return DepthEvidence(self.family, signals, efficiencies, notes, settings)
+
+    def _noise_weights(self, readings: Readings, frequencies: Frequencies) -> np.ndarray:
+        """Most noise is a misread that nobody has, and seldom falls on a real allele."""
+        table = frequencies.by_identity(readings.marker) if self.generative else {}
+        weighed = [self.noise_by_frequency or identity(own) in table for own in readings.alleles]
+        return np.where(weighed, readings.frequencies[:-1], 1.0)
 
     def _applied(self, dyes: Mapping[str, str]) -> dict[str, MarkerCalibration]:
         """The calibration at this model's thresholds, with the types of stutter that it keeps."""

@@ -18,15 +18,15 @@ from stratum.models.depth.readings import (
 
 
 class Edge(NamedTuple):
-    """A stutter between two alleles that were both seen."""
+    """A stutter of an allele that was seen."""
 
     parent: str
     product: str
     proportion: float
 
 
-def stutter_edges(readings: Readings, calibration: MarkerCalibration) -> list[Edge]:
-    """Every seen parent of every seen product. A product that was not seen takes nothing."""
+def stutter_edges(readings: Readings, calibration: MarkerCalibration, unseen: bool) -> list[Edge]:
+    """Every seen parent of every seen product, and of the `unseen` ones if they count."""
     if calibration.stutter:
         refuse_raw_sequences(readings.marker, readings.alleles)
     places = readings.places
@@ -34,7 +34,7 @@ def stutter_edges(readings: Readings, calibration: MarkerCalibration) -> list[Ed
         Edge(parent, product, proportion)
         for parent in readings.alleles
         for product, proportion in calibration.products(readings.marker, parent)
-        if identity(product) in places
+        if unseen or identity(product) in places
     ]
 
 
@@ -43,9 +43,12 @@ def marker_signal(
     calibration: MarkerCalibration,
     edges: Sequence[Edge],
     sizes: np.ndarray,
-    by_frequency: bool,
+    noise_weights: np.ndarray,
 ) -> MarkerSignal:
-    places, flows = readings.places, np.eye(len(readings.alleles))
+    places = readings.places
+    for edge in edges:
+        places.setdefault(identity(edge.product), len(places))
+    flows = np.eye(len(places), len(readings.alleles))
     for edge in edges:
         parent, product = places[identity(edge.parent)], places[identity(edge.product)]
         flows[[parent, product], parent] += [-edge.proportion, edge.proportion]
@@ -59,14 +62,11 @@ def marker_signal(
     with np.errstate(divide="ignore"):
         each = np.log1p(-calibration.noise_p)
     each += log_pareto(heights, readings.threshold, calibration.noise_lambda)
-    each += by_frequency * np.log(readings.frequencies[:-1, None])
-    by_allele = zip(
-        readings.heights, np.where(seen, each, 0).sum(axis=1), readings.alleles, strict=True
-    )
-    positions = [
-        Position({int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)}, *own)
-        for row, own in zip(flows, by_allele, strict=True)
-    ]
+    each += np.log(noise_weights)[:, None]
+    sources = [{int(at): (row[at], 0.0, 0.0) for at in np.flatnonzero(row)} for row in flows]
+    noise = np.where(seen, each, 0).sum(axis=1)
+    positions = list(map(Position, sources, readings.heights, noise, readings.alleles))
+    positions += [Position(own, np.zeros(seen.shape[1])) for own in sources[len(positions) :]]
     tails = partial(
         log_pareto_tails, threshold=readings.threshold, exponent=calibration.noise_lambda
     )
