@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stratum.analyses.binned import Binning
+    from stratum.analyses.binning import bin
     from stratum.analyses.calibration import Calibration, calibrate, read_calibration
     from stratum.analyses.deconvolution import Deconvolution, deconvolve
     from stratum.analyses.demonstration import demo
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from stratum.analyses.non_contributors import NonContributors, non_contributors
     from stratum.analyses.readings import Readings, readings
     from stratum.analyses.sampling import calibration_posterior, mixture_posterior
+    from stratum.analyses.saved_bins import Bins, read_bins
     from stratum.analyses.scoring import Score, maximum_allele_count, score
     from stratum.analyses.search import Search, search
     from stratum.analyses.selection import Selection, select
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from stratum.genetics.stutter import stutter_coefficients
     from stratum.io.frequencies import read_frequencies
     from stratum.io.genotypes import read_database, read_genotypes
+    from stratum.io.population_files import read_population_file
     from stratum.io.profiles import read_profiles
     from stratum.models.base import MixtureParameters, SignalModel
     from stratum.models.depth.custom import PeakModel
@@ -44,6 +48,8 @@ if TYPE_CHECKING:
 
 # Names are imported on first use, so that `stratum --help` does not wait for JAX.
 _MODULES = {
+    "analyses.binned": ["Binning"],
+    "analyses.binning": ["bin"],
     "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
     "analyses.deconvolution": ["Deconvolution", "deconvolve"],
     "analyses.demonstration": ["demo"],
@@ -56,6 +62,7 @@ _MODULES = {
     "analyses.non_contributors": ["NonContributors", "non_contributors"],
     "analyses.readings": ["Readings", "readings"],
     "analyses.sampling": ["calibration_posterior", "mixture_posterior"],
+    "analyses.saved_bins": ["Bins", "read_bins"],
     "analyses.scoring": ["Score", "maximum_allele_count", "score"],
     "analyses.search": ["Search", "search"],
     "analyses.selection": ["Selection", "select"],
@@ -73,13 +80,15 @@ _MODULES = {
     "genetics.stutter": ["stutter_coefficients"],
     "io.frequencies": ["read_frequencies"],
     "io.genotypes": ["read_database", "read_genotypes"],
+    "io.population_files": ["read_population_file"],
     "io.profiles": ["read_profiles"],
     "models.base": ["MixtureParameters", "SignalModel"],
     "models.depth.custom": ["PeakModel"],
     "models.depth.parameters": ["LogNormal"],
     "models.gaussian.filters": ["Filters"],
 }
-__all__ = [name for names in _MODULES.values() for name in names]
+# A star import leaves Python's own `bin` alone.
+__all__ = [name for names in _MODULES.values() for name in names if name != "bin"]
 
 
 def __getattr__(name: str) -> Any:
@@ -90,4 +99,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted([*__all__, "bin"])

@@ -10,10 +10,11 @@ MAY_IMPORT = {
     "genetics": set(),
     "components": set(),
     "engine": set(),
-    "io": {"genetics"},
+    "binning": {"genetics"},
+    "io": {"genetics", "binning"},
     "models": {"engine", "components", "genetics"},
     # Results draw themselves through `plots`, which takes plain tables.
-    "analyses": {"models", "components", "engine", "io", "genetics", "plots"},
+    "analyses": {"models", "components", "engine", "io", "genetics", "binning", "plots"},
     "plots": {"io"},
 }
 
@@ -27,5 +28,5 @@ def test_each_layer_imports_only_those_below_it():
         used = {module.split(".")[1] for module in modules if module.startswith("stratum.")}
         if layer in MAY_IMPORT:
             assert used <= {*MAY_IMPORT[layer], layer, "errors", "arrays"}, file
-        if layer in ("genetics", "io"):
+        if layer in ("genetics", "io", "binning"):
             assert not any(module.startswith("jax") for module in modules), file

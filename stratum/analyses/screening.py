@@ -37,7 +37,7 @@ _TEMPERING = 0.7
 """Draws reach into the tails of the posterior, where the best mixture for someone may lie."""
 _LOG_FLOOR = np.log(1e-50)
 """Of one marker's LR. Below this, underflow could have touched it."""
-_TOO_ROUGH = 0.1 * np.log(10)
+_TOO_ROUGH = 0.05 * np.log(10)
 _MATTERS = np.log(0.01)
 
 
@@ -85,7 +85,7 @@ def screen(
     rough = np.flatnonzero((error > _TOO_ROUGH) & (log_lr + 8 * error**2 + 2 * error > _MATTERS))
     for person in rough[np.argsort(-log_lr[rough], kind="stable")][:refine]:
         for own, part in zip(counts, parts[:, person], strict=True):
-            if part > _TOO_ROUGH / 2:
+            if part > 0.7 * _TOO_ROUGH:
                 own.integrate_alone(person, np.random.default_rng(seed))
     middle = integrals[best].weights @ integrals[best].space.in_order(integrals[best].points)
     typical = prior.parameters(integrals[best].space, middle[None])
@@ -135,7 +135,7 @@ class _Count:
         }
         hp = replace(self.proposition, known={**self.proposition.known, " ": genotype})
         alone = integrate(self.evidence, hp, MixturePrior(), rng, self._guesses(person, rng))
-        while alone.error > _TOO_ROUGH / 2 and len(alone.points) < MAX_DRAWS:
+        while alone.error > _PRECISION and len(alone.points) < MAX_DRAWS:
             alone.refine()
         # An integral that has not settled may have missed what the draws found.
         if alone.error < self.error[person]:

@@ -97,6 +97,15 @@ class Searcher:
         counts = range(len(known) + 1, Proposition(most).contributors + 1)
         return [Proposition(count, known, self.theta, self.typed) for count in counts]
 
+    def _listed(self, alleles: Mapping[str, set[str]]) -> Genotype:
+        """As a typed person's, these are scored where they run, and not in a pool of rare ones."""
+        tables, least = self.table.markers, self.table.minimum
+        return {
+            m: tuple(a for a in own if tables[m].get(a, 0) >= least)
+            for m, own in alleles.items()
+            if m in tables
+        }
+
     def __call__(
         self,
         peaks: pd.DataFrame,
@@ -106,9 +115,9 @@ class Searcher:
     ) -> Finding:
         first, last = propositions[0], propositions[-1]
         log_priors = count_priors(prior, range(first.contributors, last.contributors + 1))
-        evidence = observe_with_room(
-            peaks, self.model, self.table, first.people, database.alleles()
-        )
+        alleles = database.alleles()
+        typed = {**first.people, "  ": self._listed(alleles)}
+        evidence = observe_with_room(peaks, self.model, self.table, typed, alleles)
         notes = all_notes(evidence, self.table, [first])
         statuses, more_notes = incomparable(database, evidence.markers, self.table)
         sound = statuses == OK
@@ -165,7 +174,7 @@ def search(
         samples: Search only the samples with these names.
         above: Keep only the rows with a log10 LR above this, and each sample's highest.
         refine: How many of a sample's references may get an integral of their own, if their LR
-            could exceed 0.01 and its error is over 0.1 in log10.
+            could exceed 0.01 and its error is over 0.05 in log10.
         seed, workers, progress: As for `noc`.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from stratum.cli.binning import bin
 from stratum.cli.casework import lr, noc
 from stratum.cli.follow_up import deconvolve, diagnose, non_contributors, search
 from stratum.cli.reporting import tell
@@ -23,6 +24,7 @@ app = typer.Typer(
 for panel, commands in {
     "Casework": (noc, lr, deconvolve, diagnose, search, non_contributors),
     "Calibration": (calibrate, select, readings),
+    "Fragment sizes": (bin,),
     "Studies": (validate, compare, score, simulate, demo),
 }.items():
     for command in commands:

@@ -11,15 +11,22 @@ from stratum.errors import InputError
 
 
 def prepare(out: Path | None, plot: Path | None, inputs: list[Any]) -> None:
+    check_outputs([out], [plot], inputs)
+    stratum.enable_compile_cache()
+
+
+def check_outputs(files: list[Path | None], plots: list[Path | None], inputs: list[Any]) -> None:
     from stratum.io.output import check_destination
 
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"name the plot .png, .pdf or .svg, not {plot.name}")
-    if out and plot and out.resolve() == plot.resolve():
-        raise InputError("--out and --plot name the same file")
-    for path in filter(None, [out, plot]):
+    for plot in filter(None, plots):
+        if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise InputError(f"name the plot .png, .pdf or .svg, not {plot.name}")
+    taken = set()
+    for path in filter(None, [*files, *plots]):
+        if path.resolve() in taken:
+            raise InputError(f"two outputs name the same file, {path}")
+        taken.add(path.resolve())
         check_destination(path, inputs)
-    stratum.enable_compile_cache()
 
 
 def prepare_folder(out: Path, names: Sequence[str], inputs: list[Any]) -> None:

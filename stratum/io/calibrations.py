@@ -12,6 +12,7 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.io.output import write_json
 from stratum.io.profiles import MARKER_KEYS
+from stratum.io.stored import checked
 from stratum.io.tables import Source, column_key, has_any, is_blank, number, read_table
 
 FORMAT = "stratum-calibration"
@@ -46,14 +47,7 @@ def read_document(source: Source) -> dict[str, Any]:
         content = {}
     if content and all(isinstance(own, dict) for own in content.values()):
         return _typed({m: _fields(own, f"{source}, marker {m}") for m, own in content.items()})
-    if content.get("format") != FORMAT:
-        raise InputError(f"{source} is not a stratum calibration")
-    if content.get("version") != VERSION:
-        raise InputError(
-            f"{source} has format version {content.get('version')}, and this stratum reads version "
-            f"{VERSION}; upgrade stratum"
-        )
-    return content
+    return checked(content, source, FORMAT, VERSION)
 
 
 def _typed(markers: Mapping[str, Any]) -> dict[str, Any]:

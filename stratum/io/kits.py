@@ -16,13 +16,17 @@ KitSource: TypeAlias = Source | FragmentLengths
 _SIZE_KEYS = ("size", "length", "sizebp", "bp")
 
 
+def is_kit_header(keys: list[str]) -> bool:
+    return has_any(keys, MARKER_KEYS) and "allele" in keys and has_any(keys, _SIZE_KEYS)
+
+
 def read_kit(source: KitSource) -> FragmentLengths:
     """Read `Marker, Allele, Size` and an optional `Dye`, or the built-in kit of this name."""
     if isinstance(source, FragmentLengths):
         return source
     table = read_table(
         source if isinstance(source, pd.DataFrame) else locate(source, "kits"),
-        lambda keys: has_any(keys, MARKER_KEYS) and "allele" in keys and has_any(keys, _SIZE_KEYS),
+        is_kit_header,
         "Marker, Allele and Size",
     )
     markers = [marker_name(name) for name in table.required(*MARKER_KEYS)]

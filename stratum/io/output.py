@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
@@ -77,25 +78,34 @@ def replacing(path: str | Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_json(content: object, path: str | Path) -> None:
-    text = json.dumps(content, indent=1, allow_nan=False)
+def write_text(text: str, path: str | Path) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(content: object, path: str | Path) -> None:
+    write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", path)
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write a table. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    guarded = table.rename(columns=_as_text).apply(
-        lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_as_text)
-    )
+    texts = pd.DataFrame(dict(enumerate(_cells(own) for _, own in table.items())), dtype=object)
     with replacing(path) as scratch:
-        guarded.to_csv(scratch, index=False, lineterminator="\n")
+        texts.to_csv(
+            scratch, header=list(map(as_text, table.columns)), index=False, lineterminator="\n"
+        )
 
 
-def _as_text(cell: object) -> object:
+def _cells(column: pd.Series) -> np.ndarray:
+    """Each distinct value is formatted once, which in a long table is most of the work."""
+    codes, distinct = column.factorize()
+    return np.array([*(str(as_text(own)) for own in distinct.tolist()), ""], dtype=object)[codes]
+
+
+def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def without_guard(text: str) -> str:
     """Text as it was before `write_csv`."""
-    return text[1:] if _as_text(text[1:]) == text else text
+    return text[1:] if as_text(text[1:]) == text else text

@@ -85,7 +85,7 @@ def _read_one(source: Source) -> pd.DataFrame:
     table = read_table(source, _is_header, "a sample name, Marker, Allele and Height")
     if not len(table.cells):
         raise InputError(f"{table.name} has a header and no rows")
-    samples, markers = _sample_names(table), each(marker_name, table.required(*MARKER_KEYS))
+    samples, markers = sample_names(table), each(marker_name, table.required(*MARKER_KEYS))
     for row in np.flatnonzero((samples == "") | (markers == ""))[:1]:
         raise table.error(row, "the sample or the marker has no name")
 
@@ -179,7 +179,7 @@ def _add_strands(peaks: pd.DataFrame, strands: Any, kept: np.ndarray) -> np.ndar
     return peaks.index.isin(own.drop_duplicates([*keys, "run"]).index)
 
 
-def _sample_names(table: Table) -> np.ndarray:
+def sample_names(table: Table) -> np.ndarray:
     """Sample names, unless several runs share one: then only their file names tell them apart."""
     names, files = table.required(*SAMPLE_KEYS), table.column("samplefile", "samplefilename")
     if files is not None and len(set(zip(names, files, strict=True))) > len(set(names) - {""}):

@@ -1,0 +1,186 @@
+"""The probabilistic method: fit where each length runs, and how runs and injections shift it.
+
+A size is its allele's position, plus its run's shift and stretch, its injection's offset and its
+own error. Positions follow a Gaussian process about a parabola, which allows for drift,
+curvature and each allele's own mobility. Any whole length can be an allele, but those off the
+repeat's lattice are rare unless the data show otherwise. The fit is by EM from several starts.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stratum.binning.density import Posterior, Totals
+from stratum.binning.lattice import Calls, Lattice, Sizes
+from stratum.binning.periods import Spectrum
+from stratum.binning.shifts import FURTHEST, Shifts, nudged, searched
+
+_LEAST_SD = 0.03
+_USUAL_SD, _ITS_WEIGHT = 0.1, 3.0
+"""What the spread of sizes is taken to be before any data, and how many sizes that is worth."""
+_TRIAL_ROUNDS, _MOST_ROUNDS = 4, 20
+_TRIAL_SIZES = 400
+_SEARCHES = 10
+_NEW_RUN_SD = 0.35
+"""Against saved bins, a run can be shifted this far however steady the earlier ones were."""
+
+
+class Fit(NamedTuple):
+    lattice: Lattice
+    shifts: Shifts
+    line: np.ndarray
+    """The curve that the positions started on."""
+    score: float = -np.inf
+
+
+def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Fit:
+    # Some of the injections are enough to choose among the starts.
+    chance = max(_TRIAL_SIZES, 30 * runs) / len(sizes.values)
+    drawn = np.random.default_rng(0).random(len(sizes.starts)) < chance
+    some = sizes.subset((drawn | (drawn.sum() < 20))[sizes.injections])
+    fits = [
+        _improved(own, some, _TRIAL_ROUNDS) for own in _starts(sizes, repeat, runs, off_lattice)
+    ]
+    fit = _improved(max(fits, key=lambda own: own.score), sizes, _MOST_ROUNDS)
+    for _ in range(_SEARCHES if runs > 1 else 0):
+        before, fit = fit.shifts.shifts, _searched(fit, sizes, saved=False)
+        if (before == fit.shifts.shifts).all():
+            break
+        fit = _improved(fit, sizes, _MOST_ROUNDS)
+    return fit._replace(lattice=fit.lattice.anchored())
+
+
+def _improved(fit: Fit, sizes: Sizes, rounds: int) -> Fit:
+    before = -np.inf
+    for _ in range(rounds):
+        fit = _step(fit, sizes)
+        if abs(fit.score - before) < 0.002 * len(sizes.values):
+            break
+        before = fit.score
+    return fit
+
+
+def fit_runs(sizes: Sizes, saved: Lattice, runs: int) -> Shifts:
+    """Only shift the runs onto these bins, which stay as they are."""
+    lattice = saved._replace(run_sd=max(saved.run_sd, _NEW_RUN_SD))
+    origin = float(np.average(lattice.positions, weights=lattice.counts))
+    fit = Fit(lattice, Shifts.of(np.zeros(runs), origin), lattice.positions)
+    for _ in range(2):
+        fit = _searched(fit, sizes, saved=True)
+        for _ in range(_TRIAL_ROUNDS):
+            errors = Posterior(lattice, sizes, fit.shifts.removed(sizes)).errors
+            fit = fit._replace(shifts=nudged(fit.shifts, sizes, errors, lattice))
+    return fit.shifts
+
+
+def call_sizes(lattice: Lattice, shifts: Shifts, sizes: Sizes) -> Calls:
+    once = sizes.without_twins()
+    posterior = Posterior(lattice, once, shifts.removed(once))
+    calls = posterior.calls(sizes.injections, shifts.removed(sizes))
+    return calls._replace(probabilities=calls.probabilities * shifts.sureness[sizes.runs])
+
+
+def _searched(fit: Fit, sizes: Sizes, saved: bool) -> Fit:
+    places = call_sizes(fit.lattice, fit.shifts, sizes).places
+    return fit._replace(shifts=searched(fit.shifts, sizes, places, fit.lattice, saved))
+
+
+def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[Fit]:
+    """Broad bins at the repeat's period and narrow ones at a base's, with runs aligned or not."""
+    spectrum, bend = Spectrum.of(sizes).straightened(repeat)
+    by_repeat, by_base = spectrum.phasors(repeat), spectrum.phasors(1)
+    room = np.array([sizes.values.min() - FURTHEST, sizes.values.max() + FURTHEST])
+    for bases, aligned in [(repeat, False), (1, False), (repeat, True)][: 2 + (runs > 1)]:
+        phasors = by_repeat if bases == repeat else by_base
+        strength = abs(phasors).sum(axis=0) if aligned else abs(phasors.sum(axis=0))
+        at = spectrum.best(
+            strength if bases == repeat else strength + abs(by_repeat.sum(axis=0)) / 2
+        )
+        spacing, whole = spectrum.spacings[at], phasors[:, at].sum()
+        per_radian, shifts = bases * spacing / (2 * np.pi), np.zeros(runs)
+        if aligned:
+            shifts[: len(phasors)] = per_radian * np.angle(phasors[:, at] * np.conj(whole))
+        lattice = Lattice.straight(
+            repeat, spectrum.origin + per_radian * np.angle(whole), spacing, room
+        )
+        lattice = lattice._replace(
+            positions=_bent(lattice.positions, spectrum.origin, bend), off_lattice=off_lattice
+        )
+        start = Shifts.of(shifts, spectrum.origin)
+        sd = 0.05 if bases == 1 else 0.15
+        if bases == 1:
+            nearest = np.rint(lattice.place_of(sizes.values)).astype(int)
+            lattice = _counted(lattice, np.bincount(nearest, minlength=len(lattice.counts)) * 1.0)
+        lattice = lattice._replace(peak_sd=sd, injection_sd=sd, run_sd=max(0.2, start.spread()))
+        yield Fit(lattice, start, lattice.positions)
+
+
+def _bent(line: np.ndarray, origin: float, bend: float) -> np.ndarray:
+    """The sizes that would come to lie on this line, if the bend were taken out."""
+    beyond = line - origin
+    return origin + 2 * beyond / (1 + np.sqrt(np.maximum(1 - 4 * bend * beyond, 0.25)))
+
+
+def _step(fit: Fit, sizes: Sizes) -> Fit:
+    lattice, shifts, line, _ = fit
+    posterior = Posterior(lattice, sizes, shifts.removed(sizes))
+    totals, score = posterior.totals, posterior.log_likelihood
+    positions, doubts = _positions(lattice, totals, line)
+    run_sd = 0.0
+    if len(shifts.shifts) > 1:
+        shifts = nudged(shifts, sizes, posterior.errors, lattice)
+        # What all runs share belongs to the positions.
+        common = shifts.shifts.mean()
+        shifts, positions = (
+            shifts._replace(shifts=shifts.shifts - common),
+            lattice.positions + common + _uncommon(positions - lattice.positions, totals.weights),
+        )
+        score, run_sd = score + shifts.log_prior(lattice.run_sd), shifts.spread()
+
+    def with_prior(squares: float, count: float) -> float:
+        variance = (squares + _ITS_WEIGHT * _USUAL_SD**2) / (count + _ITS_WEIGHT)
+        return float(np.clip(np.sqrt(variance), _LEAST_SD, lattice.repeat / 2))
+
+    injections = len(sizes.starts)
+    lattice = _counted(lattice, totals.counts)._replace(
+        positions=positions,
+        doubts=doubts,
+        peak_sd=with_prior(totals.squares.sum(), totals.counts.sum()),
+        injection_sd=with_prior(posterior.offset_variance * injections, injections),
+        run_sd=run_sd,
+    )
+    return Fit(lattice, shifts, line, score)
+
+
+def _uncommon(moves: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return moves - np.average(moves, weights=weights)
+
+
+def _counted(lattice: Lattice, counts: np.ndarray) -> Lattice:
+    """With these counts, and the lattice through the class of lengths that has most alleles."""
+    alleles = np.bincount(lattice.lengths % lattice.repeat, np.sqrt(counts))
+    return lattice._replace(counts=counts, phase=int(alleles.argmax()))
+
+
+def _positions(lattice: Lattice, totals: Totals, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior mean and variance of every length's position."""
+    seen = np.flatnonzero(totals.weights > min(0.05, totals.weights.max() / 2))
+    x = np.arange(len(line)) - np.average(seen, weights=totals.weights[seen])
+
+    def covariance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Of the level, the drift, the curvature, slow wandering, and an allele's own sequence."""
+        products, gaps = one * other, abs(one - other)
+        smooth = 1 + 0.02**2 * products + (2e-4 * products) ** 2
+        return smooth + 0.15**2 * np.exp(-gaps / 25) + 0.05**2 * (gaps == 0)
+
+    across, weights = covariance(x[:, None], x[seen]), totals.weights[seen]
+    noise = (lattice.peak_sd**2 + lattice.injection_sd**2) / weights
+    gains = np.linalg.solve(across[seen] + np.diag(noise), across.T).T
+    departures = (lattice.positions - line)[seen] + totals.errors[seen] / weights
+    positions = line + gains @ departures
+    # Positions must rise, however wild the sizes.
+    rising = np.maximum.accumulate(positions - 0.6 * np.arange(len(line))) + 0.6 * np.arange(
+        len(line)
+    )
+    return rising, (covariance(x, x) - (gains * across).sum(axis=1)).clip(0, 1)
