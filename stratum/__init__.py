@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from stratum.analyses.binned import Binning
     from stratum.analyses.binning import bin
     from stratum.analyses.calibration import Calibration, calibrate, read_calibration
+    from stratum.analyses.contents import Contents, read
     from stratum.analyses.deconvolution import Deconvolution, deconvolve
     from stratum.analyses.demonstration import demo
     from stratum.analyses.diagnostics import Diagnostics, diagnose
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from stratum.components.catalogue import CANDIDATES
     from stratum.engine.nuts import Sampling
     from stratum.engine.precision import enable_compile_cache, jit_for_one_core
-    from stratum.errors import FitError, InputError
+    from stratum.errors import FitError, InputError, StratumError
     from stratum.genetics.genotypes import Proposition
     from stratum.genetics.relatives import Relative
     from stratum.genetics.stutter import stutter_coefficients
@@ -51,6 +52,7 @@ _MODULES = {
     "analyses.binned": ["Binning"],
     "analyses.binning": ["bin"],
     "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
+    "analyses.contents": ["Contents", "read"],
     "analyses.deconvolution": ["Deconvolution", "deconvolve"],
     "analyses.demonstration": ["demo"],
     "analyses.diagnostics": ["Diagnostics", "diagnose"],
@@ -74,7 +76,7 @@ _MODULES = {
     "components.catalogue": ["CANDIDATES"],
     "engine.nuts": ["Sampling"],
     "engine.precision": ["enable_compile_cache", "jit_for_one_core"],
-    "errors": ["FitError", "InputError"],
+    "errors": ["FitError", "InputError", "StratumError"],
     "genetics.genotypes": ["Proposition"],
     "genetics.relatives": ["Relative"],
     "genetics.stutter": ["stutter_coefficients"],

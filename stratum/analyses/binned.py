@@ -88,7 +88,7 @@ class Binning(Displayed):
         return plot_quality(self.quality, list(GRADES)[:-1])
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.calls, path)
+        write_csv(self.calls, self.destination(path))
 
     def genotypes(self, ploidy: int = 2, population: str | bool = True) -> pd.DataFrame:
         """Lengths in bp, with a row a sample and `ploidy` columns a marker. 0 is missing.
@@ -179,4 +179,4 @@ class Binning(Displayed):
         self, path: str | Path, format: str, ploidy: int = 2, population: str | bool = True
     ) -> None:
         """Write `genepop`, `genalex`, `structure`, `genemapper-bins` or `genemapper-panels`."""
-        write_text(self.as_text(format, ploidy, population), path)
+        write_text(self.as_text(format, ploidy, population), self.destination(path))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.training import with_donors
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
@@ -68,7 +68,7 @@ class Calibration(Displayed):
 
     def save(self, path: str | Path) -> None:
         content = {"model": self.model.name, "provenance": self.provenance}
-        write_document(content | self.model.to_json(), path)
+        write_document(content | self.model.to_json(), self.destination(path))
 
 
 CalibrationSource = Calibration | Source
@@ -89,6 +89,7 @@ def read_calibration(source: CalibrationSource) -> Calibration:
         raise InputError(f"{name} is a damaged calibration: {error!r}") from None
 
 
+@with_inputs
 def calibrate(
     profiles: Profiles,
     genotypes: Genotypes | None = None,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.carriers import carriers
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.estimates import PROPORTION, maximised
 from stratum.analyses.evidence import describe_settings
 from stratum.analyses.integration import integral_around, named_draws
@@ -86,9 +86,10 @@ class Deconvolution(Displayed):
     def save(self, path: str | Path) -> None:
         table = self.genotypes.copy()
         table.insert(1, "proportion", table["contributor"].map(self.proportions["estimate"]))
-        write_csv(table, path)
+        write_csv(table, self.destination(path))
 
 
+@with_inputs
 def deconvolve(
     evidence: Profiles | Sequence[Profile],
     references: Genotypes | None = None,
@@ -119,6 +120,7 @@ def deconvolve(
     with case_of(
         evidence, [proposition], frequencies, min_frequency, same_proportions, **of_one
     ) as case:
+        (proposition,) = case.propositions
         own, prior = factorable(case.evidence), MixturePrior()
         if method == "maximise":
             (estimate,) = maximised(own, [proposition], prior)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.estimates import Estimate, maximised
 from stratum.analyses.evidence import describe_settings, observe, replicates_of, working_on
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
@@ -67,9 +67,10 @@ class Diagnostics(Displayed):
         return plot_fit(self.peaks, parts, self.p_value, self._display()[0].partition("\n")[0])
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.peaks, path)
+        write_csv(self.peaks, self.destination(path))
 
 
+@with_inputs
 def diagnose(
     evidence: Profiles,
     references: Genotypes | None = None,
@@ -101,8 +102,8 @@ def diagnose(
 
     def check(model: SignalModel) -> tuple[Any, ...]:
         case = observe(runs, model, table, [proposition])
-        (estimate,) = maximised(case.evidence, [proposition], MixturePrior())
-        peaks = peak_transforms(case.evidence, proposition, estimate.draw, seed)
+        (estimate,) = maximised(case.evidence, case.propositions, MixturePrior())
+        peaks = peak_transforms(case.evidence, estimate.proposition, estimate.draw, seed)
         scores[model.name] = estimate.log_likelihood, *kolmogorov_smirnov(peaks["transform"])
         return case, estimate, peaks
 

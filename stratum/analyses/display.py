@@ -1,22 +1,39 @@
 """How results and progress show themselves in a terminal and in a notebook."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
 from html import escape
 from importlib.util import find_spec
+from pathlib import Path
 from time import monotonic
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
+from stratum.io.output import check_destination
+from stratum.io.record import Record, recording
+
 Item = TypeVar("Item")
+Result = TypeVar("Result", bound="Displayed")
+Arguments = ParamSpec("Arguments")
 _SECONDS_BETWEEN_LINES = 20
 
 
 class Displayed:
     """A result that shows as a heading and a table."""
+
+    inputs: pd.DataFrame = Record().inputs_table()
+    """What was read for it: `kind, file, layout, samples, markers, values, sha256`."""
+    notes: pd.DataFrame
+    """What was dropped or assumed, in reading and afterwards."""
+
+    def destination(self, path: str | Path) -> str | Path:
+        """This path, unless it is one of the inputs."""
+        check_destination(path, self.inputs["file"])
+        return path
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         raise NotImplementedError
@@ -31,6 +48,24 @@ class Displayed:
         html = table.to_html(max_rows=40, classes="tex2jax_ignore mathjax_ignore")
         lines = escape(heading).replace("\n", "<br>")
         return f'<p class="tex2jax_ignore mathjax_ignore"><b>{lines}</b></p>{html}'
+
+
+def with_inputs(analysis: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep on an analysis's result what the readers put on record while it ran."""
+
+    @wraps(analysis)
+    def recorded(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with recording() as record:
+            result = analysis(*arguments, **options)
+        notes, own = record.notes_table(), getattr(result, "notes", None)
+        if own is not None:
+            notes = notes.reindex(columns=own.columns, fill_value="inputs").drop_duplicates()
+            notes = pd.DataFrame([*notes.to_numpy(), *own.to_numpy()], columns=own.columns)
+        # Results are frozen.
+        vars(result).update(inputs=record.inputs_table(), notes=notes)
+        return result
+
+    return recorded
 
 
 def with_progress(items: Iterable[Item], total: int, label: str, shown: bool) -> Iterator[Item]:

@@ -79,4 +79,4 @@ class Posterior(Displayed):
         return plot_draws(self.draws, self.title)
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.draws.reset_index(), path)
+        write_csv(self.draws.reset_index(), self.destination(path))

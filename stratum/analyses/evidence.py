@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from stratum.analyses.names import named_alike
 from stratum.analyses.people import notes_on_people
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError, StratumError
@@ -21,6 +22,10 @@ class Case(NamedTuple):
     evidence: Evidence
     notes: list[tuple[str, str]]
     settings: dict[str, Any]
+    propositions: list[Proposition]
+    """With people's alleles named as the evidence has them."""
+    peaks: pd.DataFrame
+    """Likewise."""
 
 
 def replicates_of(peaks: pd.DataFrame, samples: Names) -> pd.DataFrame:
@@ -55,12 +60,13 @@ def working_on(*runs: pd.DataFrame) -> Iterator[None]:
 def observe(
     peaks: pd.DataFrame, model: SignalModel, table: Frequencies, propositions: Sequence[Proposition]
 ) -> Case:
+    peaks, table, propositions, _, notes = named_alike(peaks, model, table, propositions)
     evidence = model.observe(peaks, table, everyone_in(propositions))
     if any(own.relative for own in propositions):
         # A model that knows nothing of relatives would take them as unrelated.
         factorable(evidence)
-    notes = all_notes(evidence, table, propositions)
-    return Case(evidence, notes, settings_of(peaks, model, table, evidence))
+    notes += all_notes(evidence, table, propositions)
+    return Case(evidence, notes, settings_of(peaks, model, table, evidence), propositions, peaks)
 
 
 def everyone_in(propositions: Sequence[Proposition]) -> dict[str, Genotype]:

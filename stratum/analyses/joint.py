@@ -133,7 +133,8 @@ def _joined(read: list[_Read], propositions: Sequence[Proposition], same: bool) 
     joint = JointEvidence(members, table, finest, shifted)
     notes = all_notes(joint, table, [own.with_people(finely) for own in propositions])
     samples = [sample for own in settings for sample in own["samples"]]
-    return Case(joint, notes, {"samples": samples, "profiles": settings} | joint.settings)
+    shared = {"samples": samples, "profiles": settings} | joint.settings
+    return Case(joint, notes, shared, list(propositions), pd.concat(own.peaks for own in read))
 
 
 def _all_names(read: list[_Read], people: dict[str, Genotype]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Is this person in the sample? The likelihood ratio of two propositions."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.draws import Posterior
 from stratum.analyses.estimates import PROPORTION, Estimate, maximised
 from stratum.analyses.evidence import describe_settings
@@ -95,12 +96,13 @@ class LikelihoodRatio(Displayed):
             "hd": _as_json(self.hd),
             "log10_lr_per_marker": self.per_marker["log10_lr"].to_dict(),
             "notes": self.notes.to_dict("records"),
+            "inputs": json.loads(self.inputs.to_json(orient="records")),
             "settings": self.settings,
             "stratum": version("stratum-dna"),
         }
 
     def save(self, path: str | Path) -> None:
-        write_json(self.to_json(), path)
+        write_json(self.to_json(), self.destination(path))
 
 
 def _as_json(estimate: Estimate) -> dict[str, Any]:
@@ -137,6 +139,7 @@ def _diagnostics(posterior: Posterior) -> dict[str, float]:
     }
 
 
+@with_inputs
 def lr(
     evidence: Profiles | Sequence[Profile],
     references: Genotypes | None = None,
@@ -205,10 +208,10 @@ def lr(
         evidence, [hp, hd], frequencies, min_frequency, same_proportions, **of_one
     ) as case:
         if method == "maximise":
-            estimates = maximised(case.evidence, [hp, hd], MixturePrior())
+            estimates = maximised(case.evidence, case.propositions, MixturePrior())
         else:
             sampling = Sampling(seed=seed) if method == "nuts" else None
-            estimates = integrated(case.evidence, [hp, hd], MixturePrior(), seed, sampling)
+            estimates = integrated(case.evidence, case.propositions, MixturePrior(), seed, sampling)
     notes = case.notes
     for name, estimate in zip(("Hp", "Hd"), estimates, strict=True):
         notes += [

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stratum.analyses.batch import OK, for_each, room_for
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.evidence import observe
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.posterior import MixturePrior, count_priors, log_posterior, weigh_counts
@@ -61,7 +61,7 @@ class ContributorCounts(Displayed):
         return plot_posteriors(self.posterior, self.table["status"])
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.table, path)
+        write_csv(self.table, self.destination(path))
 
 
 def posterior_of(table: pd.DataFrame) -> pd.DataFrame:
@@ -69,6 +69,7 @@ def posterior_of(table: pd.DataFrame) -> pd.DataFrame:
     return posterior.rename(columns=lambda name: int(name[2:])).rename_axis(columns="contributors")
 
 
+@with_inputs
 def noc(
     profiles: Profiles,
     calibration: CalibrationSource | None = None,
@@ -129,7 +130,7 @@ def noc(
     table = read_frequencies(frequencies, min_frequency)
     by_sample = pick_samples(read_profiles(profiles), samples)
 
-    def weigh(evidence: Evidence) -> dict[str, Any]:
+    def weigh(evidence: Evidence, propositions: list[Proposition]) -> dict[str, Any]:
         integrals = weigh_counts(evidence, propositions, log_priors, mixture_prior, precision, seed)
         values, errors = np.array([(own.log_value, own.error) for own in integrals]).T
         if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA:
@@ -147,10 +148,10 @@ def noc(
     applied: dict[str, dict[str, Any]] = {}
 
     def count_one(peaks: pd.DataFrame) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-        evidence, notes, _ = observe(peaks, model, table, [largest])
+        evidence, notes, _, named, _ = observe(peaks, model, table, propositions)
         applied[peaks["sample"].iloc[0]] = evidence.settings
         with room_for(evidence, largest):
-            return weigh(evidence), notes
+            return weigh(evidence, named), notes
 
     found = for_each(count_one, list(by_sample.values()), "Counting", progress, workers)
     done = [({"status": str(own)}, []) if isinstance(own, StratumError) else own for own in found]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.evidence import replicates_of, working_on
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.propositions import one_proposition
@@ -68,9 +68,13 @@ class NonContributors(Displayed):
         return plot_tippett(self.table["log10_lr"], marked, self._display()[0].partition("\n")[0])
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.table.assign(method="integrated", theta=self.settings["theta"]), path)
+        write_csv(
+            self.table.assign(method="integrated", theta=self.settings["theta"]),
+            self.destination(path),
+        )
 
 
+@with_inputs
 def non_contributors(
     evidence: Profiles,
     references: Genotypes | None = None,
@@ -109,7 +113,7 @@ def non_contributors(
     runs = replicates_of(read_profiles(evidence), samples)
     with working_on(runs):
         prior = None if contributors is None else only(contributors)
-        rows, notes, _, screened = searcher(runs, database, propositions, prior)
+        rows, notes, _, screened, _ = searcher(runs, database, propositions, prior)
         if suspects and rows["log10_lr"].isna().iloc[-1]:
             raise InputError(f"{poi!r} {rows['status'].iloc[-1]}")
     simulated = rows[:people][["reference", "log10_lr", "log10_error"]]

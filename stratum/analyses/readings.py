@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource, read_calibration
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.training import peak_records
 from stratum.components.gaussian import Reading, log_reading
 from stratum.engine.precision import double_precision
@@ -56,7 +56,7 @@ class Readings(Displayed):
         return plot_readings(marker, curves, own.assign(x=own["parent"].fillna(own["amplitude"])))
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.table.reset_index(), path)
+        write_csv(self.table.reset_index(), self.destination(path))
 
 
 def _curves(model: FourSourceModel, marker: str, component: str) -> pd.DataFrame:
@@ -68,6 +68,7 @@ def _curves(model: FourSourceModel, marker: str, component: str) -> pd.DataFrame
     return pd.DataFrame({name: np.asarray(values) for name, values in columns.items()})
 
 
+@with_inputs
 def readings(
     calibration: CalibrationSource,
     profiles: Profiles | None = None,

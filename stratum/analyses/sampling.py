@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratum.analyses.calibration import CalibrationSource
+from stratum.analyses.display import with_inputs
 from stratum.analyses.draws import Posterior
 from stratum.analyses.integration import sampled
 from stratum.analyses.joint import case_of
@@ -31,6 +32,7 @@ from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem
 _PRIOR_SD = 2.5
 
 
+@with_inputs
 def mixture_posterior(
     evidence: Profiles,
     proposition: Proposition,
@@ -49,9 +51,10 @@ def mixture_posterior(
     proposition = proposition.with_people(respelt(proposition.people))
     of_one = {"samples": samples, "calibration": calibration, **options}
     with case_of(evidence, [proposition], frequencies, min_frequency, False, **of_one) as case:
-        return sampled(case.evidence, proposition, MixturePrior(), sampling)
+        return sampled(case.evidence, case.propositions[0], MixturePrior(), sampling)
 
 
+@with_inputs
 def calibration_posterior(
     profiles: Profiles,
     genotypes: Genotypes | None = None,

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.noc import ContributorCounts, posterior_of
 from stratum.errors import InputError
 from stratum.genetics.genotypes import match_names
 from stratum.genetics.kit import learn_kit, located, tallest_calls
-from stratum.genetics.names import AMELOGENIN, identity, is_y_marker
+from stratum.genetics.names import AMELOGENIN, identity, is_sex_linked
 from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import BACK, FORWARD, STUTTER_TYPES, product_of
 from stratum.io.counts import read_counts, read_truth
@@ -94,6 +94,7 @@ class Score(Displayed):
         return plot_score(self.confusion, self.reliability)
 
 
+@with_inputs
 def score(
     counts: ContributorCounts | Source, truth: Source, profiles: Profiles | None = None
 ) -> Score:
@@ -139,7 +140,7 @@ def maximum_allele_count(
     peaks = read_profiles(profiles)
     most = dict.fromkeys(peaks["sample"].unique(), 0)
     for marker, calls in merged_calls(peaks).items():
-        if marker == AMELOGENIN or is_y_marker(marker):
+        if marker == AMELOGENIN or is_sex_linked(marker):
             continue
         limits: dict[tuple[str, str], float] = {}
         for parent, heights in calls.items():

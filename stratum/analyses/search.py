@@ -10,9 +10,10 @@ import pandas as pd
 
 from stratum.analyses.batch import OK, for_each, room_for
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed
+from stratum.analyses.display import Displayed, with_inputs
 from stratum.analyses.evidence import all_notes, observe_with_room
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
+from stratum.analyses.names import named_alike
 from stratum.analyses.people import incomparable
 from stratum.analyses.posterior import count_priors
 from stratum.analyses.screening import Screened, screen
@@ -64,7 +65,10 @@ class Search(Displayed):
         return plot_search(self.table)
 
     def save(self, path: str | Path) -> None:
-        write_csv(self.table.assign(method="integrated", theta=self.settings["theta"]), path)
+        write_csv(
+            self.table.assign(method="integrated", theta=self.settings["theta"]),
+            self.destination(path),
+        )
 
 
 class Finding(NamedTuple):
@@ -73,6 +77,8 @@ class Finding(NamedTuple):
     notes: list[tuple[str, str]]
     evidence: Factorable
     screened: Screened
+    database: Database
+    """With alleles named as the evidence has them."""
 
 
 @dataclass(frozen=True)
@@ -97,15 +103,6 @@ class Searcher:
         counts = range(len(known) + 1, Proposition(most).contributors + 1)
         return [Proposition(count, known, self.theta, self.typed) for count in counts]
 
-    def _listed(self, alleles: Mapping[str, set[str]]) -> Genotype:
-        """As a typed person's, these are scored where they run, and not in a pool of rare ones."""
-        tables, least = self.table.markers, self.table.minimum
-        return {
-            m: tuple(a for a in own if tables[m].get(a, 0) >= least)
-            for m, own in alleles.items()
-            if m in tables
-        }
-
     def __call__(
         self,
         peaks: pd.DataFrame,
@@ -113,13 +110,17 @@ class Searcher:
         propositions: Sequence[Proposition],
         prior: Sequence[float] | None,
     ) -> Finding:
+        peaks, table, propositions, notation, notes = named_alike(
+            peaks, self.model, self.table, propositions, database.alleles()
+        )
+        database = database.renamed(notation) if notation.details else database
         first, last = propositions[0], propositions[-1]
         log_priors = count_priors(prior, range(first.contributors, last.contributors + 1))
         alleles = database.alleles()
-        typed = {**first.people, "  ": self._listed(alleles)}
-        evidence = observe_with_room(peaks, self.model, self.table, typed, alleles)
-        notes = all_notes(evidence, self.table, [first])
-        statuses, more_notes = incomparable(database, evidence.markers, self.table)
+        typed = {**first.people, "  ": _listed(alleles, table)}
+        evidence = observe_with_room(peaks, self.model, table, typed, alleles)
+        notes += all_notes(evidence, table, [first])
+        statuses, more_notes = incomparable(database, evidence.markers, table)
         sound = statuses == OK
         if not sound.any():
             raise InputError(f"no reference can be compared, as the first {statuses[0]}")
@@ -129,8 +130,17 @@ class Searcher:
         values = np.full((2, len(database)), np.nan)
         values[:, sound] = np.divide([found.log_lr, found.error], np.log(10))
         columns = database.names, found.proposition.contributors, *values, statuses
-        table = pd.DataFrame(dict(zip(COLUMNS[1:], columns, strict=True)))
-        return Finding(table, notes + more_notes, evidence, found)
+        rows = pd.DataFrame(dict(zip(COLUMNS[1:], columns, strict=True)))
+        return Finding(rows, notes + more_notes, evidence, found, database)
+
+
+def _listed(alleles: Mapping[str, set[str]], table: Frequencies) -> Genotype:
+    """As a typed person's, these are scored where they run, and not in a pool of rare ones."""
+    return {
+        m: tuple(a for a in own if table.markers[m].get(a, 0) >= table.minimum)
+        for m, own in alleles.items()
+        if m in table.markers
+    }
 
 
 def only(count: int) -> list[float]:
@@ -138,6 +148,7 @@ def only(count: int) -> list[float]:
     return [0.0] * (count - 1) + [1.0]
 
 
+@with_inputs
 def search(
     profiles: Profiles,
     references: Genotypes,

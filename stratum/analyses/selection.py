@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from stratum.analyses.display import Displayed, with_progress
+from stratum.analyses.display import Displayed, with_inputs, with_progress
 from stratum.analyses.training import peak_records
 from stratum.components.candidate import Candidate
 from stratum.components.catalogue import PARTS, Candidates, pick_candidates
@@ -165,6 +165,7 @@ def _choose(table: pd.DataFrame) -> str:
     return str(near.sort_values(["parameters", "error"]).index[0])
 
 
+@with_inputs
 def select(
     profiles: Profiles,
     genotypes: Genotypes | None = None,

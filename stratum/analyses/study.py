@@ -8,6 +8,7 @@ import pandas as pd
 
 from stratum.analyses.batch import OK, for_each, room_for
 from stratum.analyses.calibration import CalibrationSource
+from stratum.analyses.display import with_inputs
 from stratum.analyses.estimates import maximised
 from stratum.analyses.evidence import observe
 from stratum.analyses.lr import METHODS
@@ -41,6 +42,7 @@ _MEASURED = [
 _Rows = tuple[pd.DataFrame, list[tuple[str, str]]]
 
 
+@with_inputs
 def validate(
     profiles: Profiles,
     references: Genotypes,
@@ -104,11 +106,11 @@ def validate(
             return _maximised(searcher, by_sample[name], others(own), known, own.contributors)
         propositions = searcher.propositions(known, max_contributors or own.contributors)
         prior = None if averaged else only(own.contributors)
-        rows, notes, evidence, screened = searcher(
+        rows, notes, evidence, screened, people = searcher(
             by_sample[name], others(own), propositions, prior
         )
         fit = _fit_p_value(evidence, screened.proposition, screened.typical, seed)
-        return rows.assign(drop_outs=_drop_outs(evidence, others(own)), fit_p_hd=fit), notes
+        return rows.assign(drop_outs=_drop_outs(evidence, people), fit_p_hd=fit), notes
 
     tables, notes = [], []
     results = for_each(compare_one, list(found), "Validating", progress, workers)
@@ -152,11 +154,12 @@ def _maximised(
     rows: list[dict[str, Any]] = []
     notes: dict[tuple[str, str], None] = {}
     searcher.propositions(known, count)
-    for at, (name, genotype) in enumerate(database.people().items()):
+    for name, genotype in database.people().items():
         try:
             hp = Proposition(count, {**known, name: genotype}, searcher.theta)
             hd = Proposition(count, known, searcher.theta, {name: genotype})
-            evidence, own_notes, _ = observe(peaks, searcher.model, searcher.table, [hp, hd])
+            case = observe(peaks, searcher.model, searcher.table, [hp, hd])
+            evidence, (hp, hd) = case.evidence, case.propositions
             with room_for(evidence, hd):
                 both = maximised(evidence, [hp, hd], MixturePrior())
                 fits = [
@@ -166,9 +169,9 @@ def _maximised(
             rows.append({"status": str(error)})
             continue
         log10_lr = (both[0].log_likelihood - both[1].log_likelihood) / np.log(10)
-        drop_outs = _drop_outs(evidence, database.subset(np.array([at])))[0]
+        drop_outs = _drop_outs(evidence, read_database({name: hp.known[name]}))[0]
         rows.append(dict(zip(_MEASURED, (count, log10_lr, 0.0, drop_outs, *fits, OK), strict=True)))
-        notes |= dict.fromkeys(own_notes)
+        notes |= dict.fromkeys(case.notes)
     return pd.DataFrame(rows), list(notes)
 
 

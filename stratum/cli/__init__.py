@@ -8,6 +8,7 @@ import typer
 from stratum.cli.binning import bin
 from stratum.cli.casework import lr, noc
 from stratum.cli.follow_up import deconvolve, diagnose, non_contributors, search
+from stratum.cli.reading import read
 from stratum.cli.reporting import tell
 from stratum.cli.studies import compare, validate
 from stratum.cli.training import calibrate, readings, select
@@ -24,7 +25,7 @@ app = typer.Typer(
 for panel, commands in {
     "Casework": (noc, lr, deconvolve, diagnose, search, non_contributors),
     "Calibration": (calibrate, select, readings),
-    "Fragment sizes": (bin,),
+    "Files": (read, bin),
     "Studies": (validate, compare, score, simulate, demo),
 }.items():
     for command in commands:

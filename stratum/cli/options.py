@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from stratum.errors import InputError
 
-Profiles = Annotated[list[Path], Argument(help="Exports: CSV, TSV, xlsx or gzip.")]
+Profiles = Annotated[list[Path], Argument(help="Exports or folders: CSV, TSV, xlsx or gzip.")]
 Frequencies = Annotated[str, Option(help="An allele frequency table, or a built-in name.")]
 Known = Annotated[list[str] | None, Option(help="A known contributor. Repeatable.")]
 Typed = Annotated[
@@ -48,7 +48,9 @@ Relationship = Annotated[
     str | None, Option(help="An unknown is a sibling, parent, cousin... or has chances k0,k1,k2.")
 ]
 RelativeOf = Annotated[str | None, Option("--relative-of", help="Whose relative that is.")]
-Evidence = Annotated[list[Path] | None, Argument(help="Exports: CSV, TSV, xlsx or gzip.")]
+Evidence = Annotated[
+    list[Path] | None, Argument(help="Exports or folders: CSV, TSV, xlsx or gzip.")
+]
 Joint = Annotated[
     Path | None,
     Option(help="In place of exports, a table with a row for each profile and its model."),

@@ -9,6 +9,8 @@ import typer
 import stratum
 from stratum.errors import InputError
 
+_MARKERS_NAMED = 8
+
 
 def prepare(out: Path | None, plot: Path | None, inputs: list[Any]) -> None:
     check_outputs([out], [plot], inputs)
@@ -53,8 +55,11 @@ def finish(result: Any, out: Path | None, plot: Path | None, **shown: Any) -> No
 def tell_notes(notes: Any, samples: int | None = None) -> None:
     """Each note once, with its markers and, in a batch of so many `samples`, whose it is."""
     for note, own in notes.groupby("note", sort=False):
-        place = ", ".join(own["marker"].unique())
-        if "sample" in own:
+        markers = own["marker"].unique()
+        many = len(markers) > _MARKERS_NAMED + 2
+        place = ", ".join(markers[: _MARKERS_NAMED if many else None])
+        place += f" and {len(markers) - _MARKERS_NAMED} more markers" * many
+        if "sample" in own and (own["sample"] != "all").any():
             names = own["sample"].unique()
             more = f" and {len(names) - 5} more" * (len(names) > 5)
             place += " in " + (

@@ -19,7 +19,7 @@ from stratum.cli.options import (
     numbers,
     thresholds,
 )
-from stratum.cli.reporting import finish, prepare, prepare_folder, tell
+from stratum.cli.reporting import finish, prepare, prepare_folder, tell, tell_notes
 
 
 def calibrate(
@@ -69,6 +69,7 @@ def calibrate(
         ),
     )
     finish(result, out, plot)
+    tell_notes(result.notes)
     if result.skipped:
         tell(f"Skipped {len(result.skipped)} without a donor, such as {result.skipped[0]!r}.")
 

@@ -16,11 +16,13 @@ from jaxtyping import Float
 from stratum.arrays import AnyArray
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.proposal import Proposal
+from stratum.errors import FitError
 
 BATCH = 32
 """Draws in one call of the likelihood: enough to fill vector units, few enough to stay in cache."""
 ROUGH = 0.3
 """The standard error at which the proposal has settled, and the least claimed until then."""
+_FAR_OUT = 10.0
 
 
 class _Round(NamedTuple):
@@ -123,7 +125,12 @@ class Integral:
 
     def _evaluate(self, points: Points) -> np.ndarray:
         batches = [self._log_likelihood(batch) for batch in np.split(points, len(points) // BATCH)]
-        return np.concatenate(batches) + self.space.log_prior(points)
+        log_likelihood, log_prior = np.concatenate(batches), self.space.log_prior(points)
+        # The proposal's heavy tails reach absurd values, at which a likelihood may give up.
+        lost = np.isnan(log_likelihood)
+        if (log_prior[lost] > log_prior.max() - _FAR_OUT).any():
+            raise FitError("the likelihood cannot be computed at some plausible parameters")
+        return np.where(lost, -np.inf, log_likelihood) + log_prior
 
     def _add(self, proposal: Proposal, count: int, credit: float) -> None:
         points = proposal.draw(count, self._rng)

@@ -1,6 +1,6 @@
 """Many people's genotypes, held as numbers so that a million take little room."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.names import AMELOGENIN, allele_order
+from stratum.genetics.names import AMELOGENIN, OFF_LADDER, allele_order
 
 UNTYPED = 0
 
@@ -44,6 +44,17 @@ class Database:
         last = {m: len(own) - 1 if own[-1] else UNTYPED for m, own in genotypes.items()}
         codes = {m: np.append(own, np.int32(last[m])) for m, own in self.codes.items()}
         return Database(np.append(self.names, name), genotypes, codes)
+
+    def renamed(self, name_of: Callable[[str, str], str]) -> "Database":
+        """With each marker's alleles renamed. An off-ladder name leaves a person untyped there."""
+        genotypes, codes = {}, {}
+        for marker, own in self.genotypes.items():
+            pairs = (sorted((name_of(marker, a) for a in pair), key=allele_order) for pair in own)
+            found: dict[tuple[str, ...], int] = {}
+            new = [found.setdefault(() if OFF_LADDER in p else tuple(p), len(found)) for p in pairs]
+            genotypes[marker] = list(found)
+            codes[marker] = np.array(new, dtype=np.int32)[self.codes[marker]]
+        return Database(self.names, genotypes, codes)
 
     def alleles(self) -> dict[str, set[str]]:
         return {marker: set().union(*own) for marker, own in self.genotypes.items()}

@@ -10,6 +10,7 @@ from stratum.genetics.genotypes import Genotype
 from stratum.genetics.names import AMELOGENIN, allele_order, identity
 
 DEFAULT_MIN_FREQUENCY = 0.001
+NEW_ALLELE = "a tall allele is not in the frequency table: it gets the floor"
 
 
 @dataclass(frozen=True)

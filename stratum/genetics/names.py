@@ -4,13 +4,14 @@ import re
 from functools import cache
 
 from stratum.errors import InputError
-from stratum.genetics.sequences import sequence_name, sequence_of
+from stratum.genetics.sequences import STRNAMING, sequence_name, sequence_of
 
 AMELOGENIN = "AMEL"
 OFF_LADDER = "OL"
 
 _ALIASES = dict.fromkeys(["AM", "AMELO", "AMELOGENIN"], AMELOGENIN) | {"THO1": "TH01"}
-_Y_MARKER = re.compile(r"DY[SF]\d|YGATA|YINDEL")
+_BASES_A_REPEAT = {"D22S1045": 3, "PENTAB": 5, "PENTAC": 5, "PENTAD": 5, "PENTAE": 5}
+_SEX_LINKED = re.compile(r"DY[SF]\d|YGATA|YINDEL|DXS\d|HPRTB")
 _FORENSIC_MARKER = re.compile(r"D\d+S\d+|AMEL|CSF1PO|FGA|PENTA[A-E]|SE33|TH01|TPOX|VWA")
 _REPEATS = re.compile(r"(\d{1,3})(?:[.,]([0-5])0*|[.,]0+)?")
 _LENGTH = re.compile(r"\d+(\.\d)?|[XY]")
@@ -43,8 +44,8 @@ def is_snp(marker: str) -> bool:
     return bool(re.fullmatch(r"RS\d+", marker))
 
 
-def is_y_marker(marker: str) -> bool:
-    return bool(_Y_MARKER.match(marker))
+def is_sex_linked(marker: str) -> bool:
+    return bool(_SEX_LINKED.match(marker))
 
 
 @cache
@@ -61,6 +62,8 @@ def allele_name(text: str) -> str | None:
         return name
     if _UNCALLED.fullmatch(name):
         return OFF_LADDER
+    if STRNAMING.fullmatch(name):
+        return name
     if _EXPONENT.fullmatch(name):
         name = f"{float(name):g}"
     if match := _REPEATS.fullmatch(name):
@@ -126,6 +129,19 @@ def to_repeats(allele: str) -> tuple[int, int]:
 
 def from_repeats(repeats: int, extra: int) -> str:
     return f"{repeats}.{extra}" if extra else str(repeats)
+
+
+def bases_a_repeat(marker: str) -> int:
+    return _BASES_A_REPEAT.get(marker, 4)
+
+
+def bases_in(marker: str, length: str) -> int:
+    repeats, extra = to_repeats(length)
+    return repeats * bases_a_repeat(marker) + extra
+
+
+def length_with(marker: str, bases: int) -> str | None:
+    return from_repeats(*divmod(bases, bases_a_repeat(marker))) if bases >= 0 else None
 
 
 @cache

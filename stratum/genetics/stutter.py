@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stratum.errors import InputError
-from stratum.genetics.names import is_length, length_of, shifted, to_repeats
-from stratum.genetics.repeat_numbers import bases_in, length_with
+from stratum.genetics.names import bases_in, is_length, length_of, length_with, shifted, to_repeats
 from stratum.genetics.sequences import blocks_of, spelt
 
 BACK, FORWARD, TWO_BASES = "BW1", "FW1", "2BP"

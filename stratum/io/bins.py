@@ -9,9 +9,9 @@ from stratum.binning.naming import NamedBin
 from stratum.errors import InputError
 from stratum.genetics.names import allele_name, marker_name
 from stratum.io.built_in import locate
+from stratum.io.columns import MARKER_KEYS
 from stratum.io.kits import is_kit_header, read_kit
 from stratum.io.output import as_text, without_guard
-from stratum.io.profiles import MARKER_KEYS
 from stratum.io.tables import Source, has_any, number, read_table
 
 _REPEAT_KEYS = ("repeat", "repeatlength", "repeatunit", "motiflength", "period", "motif")

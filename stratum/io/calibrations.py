@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.io.columns import MARKER_KEYS
 from stratum.io.output import write_json
-from stratum.io.profiles import MARKER_KEYS
+from stratum.io.record import Input, current
 from stratum.io.stored import checked
 from stratum.io.tables import Source, column_key, has_any, is_blank, number, read_table
 
@@ -33,7 +35,7 @@ def read_document(source: Source) -> dict[str, Any]:
     if isinstance(source, pd.DataFrame):
         return _typed(_read_rows(source))
     try:
-        content = json.loads(Path(source).read_bytes())
+        content = json.loads(data := Path(source).read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {source}: {error.strerror}") from None
     except ValueError as error:
@@ -43,6 +45,9 @@ def read_document(source: Source) -> dict[str, Any]:
         raise InputError(
             f"{source} is not a stratum calibration: it is not JSON ({error})"
         ) from None
+    current().inputs.append(
+        Input("calibration", str(source), "JSON", sha256=sha256(data).hexdigest())
+    )
     if not isinstance(content, dict):
         content = {}
     if content and all(isinstance(own, dict) for own in content.values()):
@@ -71,6 +76,7 @@ def _read_rows(source: Source) -> dict[str, Any]:
         source,
         lambda keys: has_any(keys, MARKER_KEYS) and has_any(keys, _FIELDS),
         "Marker, threshold, efficiency, noise_p and noise_lambda: not a stratum calibration",
+        "calibration",
     )
     markers: dict[str, Any] = {}
     for row, marker in enumerate(table.required(*MARKER_KEYS)):

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from stratum.io.columns import SAMPLE_KEYS
 from stratum.io.output import without_guard
-from stratum.io.profiles import SAMPLE_KEYS
 from stratum.io.tables import Source, Table, each, has_any, number, read_table
 
 COUNT_KEYS = ("contributors", "noc", "truenoc", "n")
@@ -14,7 +14,9 @@ COUNT_KEYS = ("contributors", "noc", "truenoc", "n")
 
 def read_counts(source: Source) -> pd.DataFrame:
     """The samples and posteriors of a table that `noc` wrote."""
-    table = read_table(source, lambda keys: {"sample", "p1"} <= set(keys), "sample and p_1")
+    table = read_table(
+        source, lambda keys: {"sample", "p1"} <= set(keys), "sample and p_1", "counts"
+    )
     numbers = [key[1:] for key in table.keys if re.fullmatch(r"p\d+", key)]
     posterior = {f"p_{n}": each(number, table.required(f"p{n}")).astype(float) for n in numbers}
     return pd.DataFrame({"sample": distinct_samples(table), **posterior})
@@ -26,6 +28,7 @@ def read_truth(source: Source) -> pd.DataFrame:
         source,
         lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, COUNT_KEYS),
         "the columns sample and contributors",
+        "truth",
     )
     samples, texts = distinct_samples(table), table.required(*COUNT_KEYS)
     counts = each(number, texts).astype(float)

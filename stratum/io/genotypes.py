@@ -1,7 +1,7 @@
 """Reference genotypes, and the table that says whose each calibration profile is."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -17,18 +17,32 @@ from stratum.genetics.names import (
     allele_order,
     is_forensic_marker,
     is_length,
+    is_sex_linked,
     is_snp,
-    is_y_marker,
     marker_name,
 )
-from stratum.io.profiles import DONOR_KEYS, MARKER_KEYS, SAMPLE_KEYS
-from stratum.io.tables import Source, Table, column_key, each, has_any, is_blank, read_table
+from stratum.genetics.raw_sequences import name_sequences, needs_a_name
+from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, PERSON_KEYS, SAMPLE_KEYS
+from stratum.io.output import without_guard
+from stratum.io.record import note, recording
+from stratum.io.sequencing import TYPED, as_alleles, is_report, is_sequencing, is_sequencing_header
+from stratum.io.tables import (
+    Source,
+    Table,
+    column_key,
+    each,
+    files_of,
+    has_any,
+    is_blank,
+    read_sheets,
+    read_table,
+    shortened,
+)
 
-Genotypes: TypeAlias = Source | Mapping[str, Genotype] | Database
+Genotypes: TypeAlias = Source | Sequence[Source] | Mapping[str, Genotype] | Database
 _Entry = tuple[np.ndarray, str, list[str]]
 """The rows that have these cells at this marker."""
 
-_PERSON_KEYS = (*DONOR_KEYS, *SAMPLE_KEYS, "id", "name")
 _ALLELE_COLUMN = re.compile(r"allele\d*")
 _ONE_OF_TWO = re.compile(r"(.+?)(?:(?:[\s._(-]+|[\s._-]*allele[\s._-]*)[12]\)?|[\s._-]*[ab])", re.I)
 """`TH01_1`, `TH01 Allele 2`, `TH01(1)` or `TH01b`."""
@@ -39,7 +53,8 @@ def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
 
     The table has a row a person and cells like `14,18` (or two columns a marker), or a row for each
     person and marker with `Allele 1, Allele 2`. One allele is a homozygote. An empty cell, or one
-    with an off-ladder allele, leaves the person untyped at that marker.
+    with an off-ladder allele, leaves the person untyped at that marker. A ForenSeq report gives its
+    typed alleles. A list or a folder of files gives everyone in them.
     """
     return read_database(genotypes).people()
 
@@ -49,13 +64,43 @@ def read_database(genotypes: Genotypes) -> Database:
     if isinstance(genotypes, Database):
         return genotypes
     if isinstance(genotypes, Mapping):
-        genotypes = genotype_table(genotypes)
-    table = read_table(
-        genotypes,
-        lambda keys: has_any(keys, _PERSON_KEYS) and len(keys) > 1,
-        "a person's name (Sample ID, Sample Name or Donor) and markers",
-    )
-    owners, names = pd.factorize(table.required(*_PERSON_KEYS))
+        # These came from no file, or from one that is on record already.
+        with recording():
+            return read_database(genotype_table(genotypes))
+    parts = [_database(table) for source in files_of(genotypes) for table in _tables(source)]
+    if len(parts) == 1:
+        return parts[0]
+    people: dict[str, dict[str, tuple[str, ...]]] = {}
+    for name, genotype in (own for part in parts for own in part.people().items()):
+        for marker, alleles in genotype.items():
+            if people.setdefault(name, {}).setdefault(marker, alleles) != alleles:
+                raise InputError(f"two files give {name!r} different genotypes at marker {marker}")
+    if not people:
+        raise InputError("no genotypes were given")
+    return read_database(people)
+
+
+def is_genotypes_header(keys: list[str]) -> bool:
+    return (has_any(keys, PERSON_KEYS) and len(keys) > 1) or is_sequencing_header(keys)
+
+
+def _tables(source: Source) -> list[Table]:
+    expected = "a person's name (Sample ID, Sample Name or Donor) and markers"
+    sheets = read_sheets(source, is_genotypes_header, expected)
+    if is_report(first := next(sheets)):
+        # A report's title, which names its sample, has passed for the header.
+        sheets = read_sheets(source, is_sequencing_header, expected)
+        first = next(sheets)
+    tables = as_alleles(first, sheets) if is_sequencing(first) else [first]
+    if TYPED in first.keys:
+        tables = [own.where(each(str.casefold, own.required(TYPED)) == "yes") for own in tables]
+    if not has_any(tables[0].keys, PERSON_KEYS):
+        raise InputError(f"{first.name}: found no header with {expected}")
+    return [table for table in tables if len(table)] or tables[:1]
+
+
+def _database(table: Table) -> Database:
+    owners, names = pd.factorize(each(without_guard, table.required(*PERSON_KEYS)))
     entries = list(_long_cells(table) if has_any(table.keys, MARKER_KEYS) else _wide_cells(table))
     # Where slashes divide a genotype's alleles, a comma can only be a decimal one.
     slashed = any(re.search(r"\d\s*[/;|]\s*\d", cell) for *_, cells in entries for cell in cells)
@@ -65,9 +110,14 @@ def read_database(genotypes: Genotypes) -> Database:
     codes: dict[str, np.ndarray] = {}
     for rows, marker, cells in entries:
         if (typed := _genotype(marker, cells, slashed)) is None:
+            text = shortened(" ".join(cells).strip())
             place = f"{names[owners[rows[0]]]!r}, marker {marker}"
-            raise table.error(rows[0], f"{place}: {' '.join(cells).strip()!r} is not a genotype")
+            raise table.error(
+                rows[0], f"{place}: {text!r} is not a genotype (a date from a spreadsheet?)"
+            )
         if not typed:
+            if OFF_LADDER in _alleles(marker, cells, slashed):
+                note("a genotype with an off-ladder allele is taken as untyped", [marker])
             continue
         if marker not in found:
             found[marker], codes[marker] = {(): UNTYPED}, np.zeros(len(names), dtype=np.int32)
@@ -81,7 +131,23 @@ def read_database(genotypes: Genotypes) -> Database:
         codes[marker][owners[rows]] = code
     if not found:
         raise InputError(f"{table.name} holds no genotypes")
-    return Database(names, {marker: list(own) for marker, own in found.items()}, codes)
+    typed_at = sum(np.count_nonzero(own) for own in codes.values())
+    layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
+    table.record("genotypes", layout, samples=len(names), markers=len(found), values=int(typed_at))
+    return _with_sequences_named(Database(names, {m: list(own) for m, own in found.items()}, codes))
+
+
+def _with_sequences_named(database: Database) -> Database:
+    alleles = database.alleles()
+    raw = {
+        (m, allele): 1.0 for m in alleles for allele in sorted(alleles[m]) if needs_a_name(allele)
+    }
+    if not raw:
+        return database
+    names, notes = name_sequences(raw)
+    for marker, text in notes:
+        note(text, [marker])
+    return database.renamed(lambda marker, allele: names.get((marker, allele), allele))
 
 
 def _genotype(marker: str, cells: list[str], slashed: bool) -> tuple[str, ...] | None:
@@ -91,9 +157,9 @@ def _genotype(marker: str, cells: list[str], slashed: bool) -> tuple[str, ...] |
     if not alleles or OFF_LADDER in alleles or "0" in alleles:
         return ()
     typed = tuple(sorted(filter(None, alleles), key=allele_order))
-    typed = typed * 2 if len(typed) == 1 and not is_y_marker(marker) else typed
+    typed = typed * 2 if len(typed) == 1 and not is_sex_linked(marker) else typed
     sexed = typed in (("X", "X"), ("X", "Y")) if marker == AMELOGENIN else not {"X", "Y"} & {*typed}
-    return None if None in alleles or not (sexed or is_y_marker(marker)) else typed
+    return None if None in alleles or not (sexed or is_sex_linked(marker)) else typed
 
 
 def genotype_table(genotypes: Mapping[str, Genotype]) -> pd.DataFrame:
@@ -174,6 +240,7 @@ def _read_donors(source: Source) -> dict[str, str]:
         source,
         lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, DONOR_KEYS),
         "the columns sample and donor",
+        "donors",
     )
     donors: dict[str, str] = {}
     pairs = zip(table.required(*SAMPLE_KEYS), table.required(*DONOR_KEYS), strict=True)
@@ -188,7 +255,9 @@ def _alleles(marker: str, cells: list[str], decimal_commas: bool = False) -> lis
     if len(cells) == 1 and texts:
         # Spaces divide the blocks of a bracket name, and not its alleles.
         dividers = "/;|" + "," * (not decimal_commas) + r"\s" * ("[" not in texts[0])
-        joined = texts[0].upper() in ("XX", "XY") or (is_snp(marker) and texts[0].isalpha())
+        joined = texts[0].upper() in ("XX", "XY") or (
+            is_snp(marker) and texts[0].isalpha() and len(texts[0]) < 3
+        )
         texts = list(texts[0]) if joined else re.split(f"[{dividers}]+", texts[0])
     return [allele_name(text) for text in texts if text]
 
@@ -212,7 +281,7 @@ def _long_cells(table: Table) -> Iterator[_Entry]:
         ):
             yield rows, marker, cells
         return
-    for rows, (marker, _) in _distinct(np.column_stack([markers, table.required(*_PERSON_KEYS)])):
+    for rows, (marker, _) in _distinct(np.column_stack([markers, table.required(*PERSON_KEYS)])):
         yield rows[:1], marker, list(table.cells[rows, columns[0]])
 
 
@@ -220,7 +289,7 @@ def _wide_cells(table: Table) -> Iterator[_Entry]:
     columns: dict[str, list[int]] = {}
     marker, keys = "", table.keys
     for index, (title, key) in enumerate(zip(table.header, keys, strict=True)):
-        if key in _PERSON_KEYS:
+        if key in PERSON_KEYS:
             marker = ""
         elif title:
             marker = _marker_of(title, keys)
@@ -235,6 +304,8 @@ def _wide_cells(table: Table) -> Iterator[_Entry]:
         spelt = all(None not in own for own in filled) and any(len(own) > 1 for own in filled)
         if numbered or spelt or is_forensic_marker(marker) or is_snp(marker):
             yield from ((rows, marker, cells) for rows, cells in distinct)
+        else:
+            note(f"{table.name}: the column {table.header[own[0]]!r} holds no genotypes")
 
 
 def _marker_of(title: str, keys: list[str]) -> str:

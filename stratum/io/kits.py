@@ -8,7 +8,7 @@ from stratum.errors import InputError
 from stratum.genetics.lengths import FragmentLengths
 from stratum.genetics.names import allele_name, dye_name, marker_name
 from stratum.io.built_in import locate
-from stratum.io.profiles import MARKER_KEYS
+from stratum.io.columns import MARKER_KEYS
 from stratum.io.tables import Source, has_any, is_blank, number, read_table
 
 KitSource: TypeAlias = Source | FragmentLengths
@@ -28,6 +28,7 @@ def read_kit(source: KitSource) -> FragmentLengths:
         source if isinstance(source, pd.DataFrame) else locate(source, "kits"),
         is_kit_header,
         "Marker, Allele and Size",
+        "kit",
     )
     markers = [marker_name(name) for name in table.required(*MARKER_KEYS)]
     sizes: dict[str, dict[str, float]] = {}

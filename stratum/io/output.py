@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.io.tables import TABLE_SUFFIXES
 
 _RESULTS_MARK = ".stratum-results"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -25,9 +26,15 @@ def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {path}: {folder} is not a folder that can be written to")
-    files = (Path(source) for source in inputs if isinstance(source, str | Path))
-    if path.exists() and any(file.exists() and file.samefile(path) for file in files):
-        raise InputError(f"{path} is also an input; write the result somewhere else")
+    for source in (Path(own) for own in inputs if isinstance(own, str | Path) and own != ""):
+        if source.exists() and path.exists() and source.samefile(path):
+            raise InputError(f"{path} is also an input; write the result somewhere else")
+        if (
+            source.is_dir()
+            and path.resolve().parent == source.resolve()
+            and path.suffix.lower() in TABLE_SUFFIXES
+        ):
+            raise InputError(f"the tables in {source} are inputs; write {path.name} somewhere else")
 
 
 def claim_folder(path: str | Path) -> Path:

@@ -5,9 +5,13 @@ import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.names import OFF_LADDER
+from stratum.genetics.raw_sequences import needs_a_name
+from stratum.io.record import ALL, note
 from stratum.io.tables import Table, each
 
 MAX_PEAKS_A_MARKER = 200
+MAX_SEQUENCES_A_MARKER = 5_000
+"""Before they are named. Some tools list every read with an error."""
 
 
 def refuse_overflow(table: Table, samples: np.ndarray, markers: np.ndarray) -> None:
@@ -24,11 +28,34 @@ def refuse_overflow(table: Table, samples: np.ndarray, markers: np.ndarray) -> N
 
 
 def refuse_crowded(peaks: pd.DataFrame, name: str) -> None:
-    counts = peaks.groupby(["sample", "marker"], sort=False).size()
-    for sample, marker in counts.index[counts > MAX_PEAKS_A_MARKER][:1]:
-        raise InputError(
-            f"{name}: sample {sample!r} has over {MAX_PEAKS_A_MARKER} peaks at marker {marker}"
+    sequenced = any(map(needs_a_name, peaks["allele"].cat.categories))
+    most = MAX_SEQUENCES_A_MARKER if sequenced else MAX_PEAKS_A_MARKER
+    counts = peaks.groupby(["sample", "marker"], sort=False, observed=True).size()
+    for sample, marker in counts.index[counts > most][:1]:
+        raise InputError(f"{name}: sample {sample!r} has over {most} peaks at marker {marker}")
+
+
+def runs_apart(samples: np.ndarray, markers: np.ndarray, full: np.ndarray) -> np.ndarray:
+    """Controls recur under one name on every plate. Their runs become `name (1)` and `name (2)`.
+
+    That takes separate stretches of rows, each with the same markers once, and not all `full`.
+    """
+    starts = np.flatnonzero(np.r_[True, samples[1:] != samples[:-1]])
+    stretches: dict[str, list[slice]] = {}
+    for start, stop in zip(starts, [*starts[1:], len(samples)], strict=True):
+        stretches.setdefault(samples[start], []).append(slice(start, stop))
+    names = samples.copy()
+    for name, own in stretches.items():
+        first = markers[own[0]].tolist() if len(own) > 1 and not full[own[0]].all() else []
+        alike = len(set(first)) == len(first) > 2 and all(
+            markers[rows].tolist() == first for rows in own
         )
+        numbered = [f"{name} ({n + 1})" for n in range(len(own))] if alike else []
+        if numbered and not stretches.keys() & numbered:
+            for rows, new in zip(own, numbered, strict=True):
+                names[rows] = new
+            note("runs that share a name are numbered", [ALL] * len(own), numbered)
+    return names
 
 
 def refuse_merged_runs(peaks: pd.DataFrame, continued: np.ndarray, name: str) -> None:
@@ -36,7 +63,9 @@ def refuse_merged_runs(peaks: pd.DataFrame, continued: np.ndarray, name: str) ->
 
     `continued` marks the peaks that could have followed the one before them in a single run's rows.
     """
-    keys = ["sample", "marker"]
+    keys, names = ["sample", "marker"], peaks["sample"].cat.categories
+    called = peaks["allele"] != OFF_LADDER
+    peaks = peaks[["height"]].assign(**{key: peaks[key].cat.codes for key in (*keys, "allele")})
     starts = ~(continued & (peaks[keys] == peaks[keys].shift()).all(axis=1))
     by_marker = peaks.assign(blocks=starts, peaks=1).groupby(keys, sort=False)
     counts = by_marker[["blocks", "peaks"]].sum()
@@ -50,10 +79,10 @@ def refuse_merged_runs(peaks: pd.DataFrame, continued: np.ndarray, name: str) ->
 
     # or, however the rows are sorted, the same tall alleles are called twice.
     tall = peaks["height"] > 0.25 * by_marker["height"].transform("max")
-    calls = peaks[tall & (peaks["allele"] != OFF_LADDER)]
+    calls = peaks[tall & called]
     twice = calls[calls.duplicated([*keys, "allele"])].groupby("sample")["marker"].nunique()
     doubled = np.maximum(again, twice.reindex(markers.index, fill_value=0))
     for sample in markers.index[(doubled >= 3) & (doubled > markers / 2)][:1]:
         raise InputError(
-            f"{name}: sample {sample!r} holds more than one run; give each run its own name"
+            f"{name}: sample {names[sample]!r} holds more than one run; give each run its own name"
         )

@@ -1,44 +1,36 @@
-"""Profiles: GeneMapper and EuroForMix tables, or long tables with a peak or sequence a row."""
+"""Profiles, from any number of files of any layout, as one table of peaks."""
 
-import re
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, listed, match_names
-from stratum.genetics.names import OFF_LADDER, allele_name, dye_name, is_quality_sensor, marker_name
-from stratum.io.profile_checks import refuse_crowded, refuse_merged_runs, refuse_overflow
-from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
+from stratum.genetics.names import OFF_LADDER, is_length
+from stratum.genetics.notation import with_names
+from stratum.genetics.raw_sequences import name_sequences, needs_a_name
+from stratum.io.peaks import is_peaks_header, read_peaks
+from stratum.io.record import current, note
+from stratum.io.sequencing import WRITTEN, as_alleles, is_sequencing, is_sequencing_header
+from stratum.io.tables import Source, Table, files_of, read_sheets
 
 Profiles: TypeAlias = Source | Sequence[Source]
 
-SAMPLE_KEYS = ("samplename", "sample", "sampleid", "samplefile", "samplefilename")
-MARKER_KEYS = ("marker", "locus", "markername")
-DONOR_KEYS = ("donor", "donorid", "person", "reference", "refname", "individual")
-MAX_HEIGHT = 1e7
-
-_PEAK_COLUMN = re.compile(r"(allele|size|height|reads|coverage)(\d*)")
-_KINDS = {"reads": "height", "coverage": "height"}
-# In 1,234 and 1.234 the mark could separate thousands or decimals.
-_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,](?!000)\d{3}|[1-9]\d?[.,]000")
-
 
 def read_profiles(profiles: Profiles) -> pd.DataFrame:
-    """Read one or more exports into a table of `sample, marker, dye, allele, size, height, file`.
+    """Read files or folders into a table of `sample, marker, dye, allele, size, height, file`.
 
     There is a row for every peak, off-ladder ones (`OL`) included. A marker without peaks keeps
     one row with no allele and a height of 0, so that an empty sample is not lost. A read count is
     a height. A long table with a `Dose` for each allele also gives the columns `donor` and `dose`.
+    Raw sequences get names such as `9.3:[AATG]6 ATG [AATG]3`.
     """
-    sources = profiles if isinstance(profiles, list | tuple) else [profiles]
-    if not sources:
+    if not (sources := files_of(profiles)):
         raise InputError("no profiles were given")
     frames = [_read_one(source) for source in sources]
     seen: dict[str, str] = {}
-    for frame in frames:
+    for frame in frames if len(frames) > 1 else ():
         for sample, file in frame.groupby("sample", sort=False)["file"].first().items():
             if sample in seen:
                 raise InputError(
@@ -56,6 +48,7 @@ def pick_samples(peaks: pd.DataFrame, names: Names) -> dict[str, pd.DataFrame]:
     for name in names:
         if name not in found:
             raise InputError(f"there is no sample {name!r} in {', '.join(peaks['file'].unique())}")
+    current().chosen.update(found.values())
     return {name: samples[name] for name in found.values()} or samples
 
 
@@ -76,141 +69,54 @@ def to_genemapper(peaks: pd.DataFrame) -> pd.DataFrame:
     return wide.rename_axis(["Sample File", "Marker", "Dye"]).reset_index()
 
 
-def _is_header(keys: list[str]) -> bool:
-    kinds = {_KINDS.get(m[1], m[1]) for key in keys if (m := _PEAK_COLUMN.fullmatch(key))}
-    return has_any(keys, SAMPLE_KEYS) and has_any(keys, MARKER_KEYS) and kinds > {"height"}
-
-
 def _read_one(source: Source) -> pd.DataFrame:
-    table = read_table(source, _is_header, "a sample name, Marker, Allele and Height")
-    if not len(table.cells):
-        raise InputError(f"{table.name} has a header and no rows")
-    samples, markers = sample_names(table), each(marker_name, table.required(*MARKER_KEYS))
-    for row in np.flatnonzero((samples == "") | (markers == ""))[:1]:
-        raise table.error(row, "the sample or the marker has no name")
-
-    refuse_overflow(table, samples, markers)
-    texts = _peak_cells(table)
-    rows, places = np.nonzero(np.logical_or.reduce([cells != "" for cells in texts.values()]))
-    found = {kind: cells[rows, places] for kind, cells in texts.items()}
-    given = {kind: ~each(is_blank, cells).astype(bool) for kind, cells in found.items()}
-    sensors = each(is_quality_sensor, markers).astype(bool)[rows] & given["allele"]
-    alleles = np.where(sensors, OFF_LADDER, each(allele_name, found["allele"]))
-    sizes, heights = (each(number, found[kind]).astype(float) for kind in ("size", "height"))
-    named = ~pd.isna(alleles)
-    sex_label = (alleles == "X") | (alleles == "Y")
-    for bad, kind, problem in [
-        (given["allele"] & ~named, "allele", "is not an allele (a date from a spreadsheet?)"),
-        (sex_label & (markers[rows] != "AMEL"), "allele", "belongs to amelogenin alone"),
-        (named & ~given["height"], "allele", "has no height"),
-        (
-            given["height"] & ~((heights >= 0) & (heights < MAX_HEIGHT)),
-            "height",
-            "is not in RFU or reads",
-        ),
-        ((heights > 0) & ~given["allele"] & ~given["size"], "height", "has no allele"),
-        (given["size"] & ~((sizes > 0) & (sizes < 2000)), "size", "is not a fragment size in bp"),
-        (
-            each(lambda text: bool(_AMBIGUOUS.fullmatch(text)), found["height"]).astype(bool),
-            "height",
-            "could hold a thousands separator; write heights as whole numbers without one",
-        ),
-    ]:
-        for peak in np.flatnonzero(bad)[:1]:
-            row = rows[peak]
-            place = f"sample {samples[row]!r}, marker {markers[row]}"
-            raise table.error(row, f"{place}: {kind} {found[kind][peak]!r} {problem}")
-
-    real = heights > 0
-    empty = np.setdiff1d(np.arange(len(samples)), rows[real])
-    rows = np.concatenate([rows[real], empty])
-    order = np.argsort(rows, kind="stable")
-    rows = rows[order]
-
-    def with_empty_rows(values: np.ndarray, fill: object) -> np.ndarray:
-        return np.concatenate([values[real], np.full(len(empty), fill, values.dtype)])[order]
-
-    dyes, files = table.column("dye", "color", "colour"), table.column("file")
-    peaks = pd.DataFrame(
-        {
-            "sample": samples[rows],
-            "marker": markers[rows],
-            "dye": "" if dyes is None else each(dye_name, dyes)[rows],
-            "allele": with_empty_rows(np.where(named, alleles, OFF_LADDER), ""),
-            "size": with_empty_rows(sizes, np.nan),
-            "height": with_empty_rows(heights, 0.0),
-            "file": files[rows] if files is not None and table.name == "the table" else table.name,
-        }
+    sheets = read_sheets(
+        source,
+        lambda keys: is_peaks_header(keys) or is_sequencing_header(keys),
+        "a sample name, Marker, Allele and Height, or with Marker, Sequence and Reads",
     )
-    if (doses := table.column("dose")) is not None and texts["allele"].shape[1] == 1:
-        peaks = peaks.assign(**_donors_and_doses(table, doses, samples, rows))
-    # Some exports write a homozygote's one peak twice. Reads on two strands are two counts.
-    strands = table.column("strand", "direction", "orientation")
-    strand = "" if strands is None else each(str.casefold, strands)[rows]
-    distinct = ~peaks.assign(strand=strand).duplicated().to_numpy()
-    if strands is not None:
-        distinct = _add_strands(peaks, strand, distinct)
-    peaks, rows = peaks[distinct].reset_index(drop=True), rows[distinct]
-    refuse_crowded(peaks, table.name)
-    # A marker's peaks go on to another row only when a row is full.
-    full = (texts["height"][:, -1:] != "").all(axis=1)
-    refuse_merged_runs(peaks, (rows == np.roll(rows, 1)) | full[np.roll(rows, 1)], table.name)
-    return peaks
+    first = next(sheets)
+    tables = as_alleles(first, sheets) if is_sequencing(first) else [first]
+    if not (tables := [table for table in tables if len(table)]):
+        raise InputError(f"{first.name} has a header and no rows")
+    frames = []
+    for table in tables:
+        if not is_peaks_header(table.keys):
+            raise InputError(f"{table.name} needs a sample name, and a column of Reads or Height")
+        peaks = _with_sequences_named(read_peaks(table), counted=WRITTEN in table.keys)
+        frames.append(_put_on_record(table, peaks))
+    return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
 
 
-def _donors_and_doses(
-    table: Table, doses: np.ndarray, samples: np.ndarray, rows: np.ndarray
-) -> dict[str, np.ndarray]:
-    copies, donors = each(lambda text: number(text or "0"), doses), table.column(*DONOR_KEYS)
-    for row in np.flatnonzero(~np.isin(copies, [0, 1, 2]))[:1]:
-        raise table.error(row, f"a dose is 0, 1 or 2 copies, not {doses[row]!r}")
-    return {
-        "donor": (samples if donors is None else donors)[rows],
-        "dose": copies[rows].astype(int),
-    }
+def _with_sequences_named(peaks: pd.DataFrame, counted: bool) -> pd.DataFrame:
+    if not counted and not any(map(needs_a_name, peaks["allele"].cat.categories)):
+        return peaks
+    shares = peaks["height"] / peaks.groupby(["sample", "marker"], observed=True)[
+        "height"
+    ].transform("sum")
+    weights = shares.groupby([peaks["marker"], peaks["allele"]], observed=True).sum()
+    names, notes = name_sequences(weights.to_dict())
+    for marker, text in notes:
+        note(text, [marker])
+    keys = zip(peaks["marker"].tolist(), peaks["allele"].tolist(), strict=True)
+    renamed = peaks.assign(allele=[names.get(key, key[1]) for key in keys])
+    merged = renamed[renamed.duplicated(["sample", "marker", "allele"]) & (peaks["height"] > 0)]
+    note("the reads of rows with one name are added up", merged["marker"], merged["sample"])
+    return with_names(peaks, renamed["allele"].tolist())
 
 
-def _add_strands(peaks: pd.DataFrame, strands: Any, kept: np.ndarray) -> np.ndarray:
-    """Give each sequence the reads of both its strands, and return the rows that are still kept."""
-    keys = ["sample", "marker", "allele"]
-    own = peaks[kept].assign(strand=strands[kept])
-    own["run"] = own.groupby([*keys, "strand"]).cumcount()
-    peaks.loc[kept, "height"] = own.groupby([*keys, "run"])["height"].transform("sum")
-    return peaks.index.isin(own.drop_duplicates([*keys, "run"]).index)
-
-
-def sample_names(table: Table) -> np.ndarray:
-    """Sample names, unless several runs share one: then only their file names tell them apart."""
-    names, files = table.required(*SAMPLE_KEYS), table.column("samplefile", "samplefilename")
-    if files is not None and len(set(zip(names, files, strict=True))) > len(set(names) - {""}):
-        return files
-    return names
-
-
-def _peak_cells(table: Table) -> dict[str, np.ndarray]:
-    """The allele, size and height cells, each as [rows, peaks], matched by their numbers."""
-    filled = (table.cells != "").any(axis=0)
-    columns: dict[str, dict[str, int]] = {"allele": {}, "size": {}, "height": {}}
-    for index, key in enumerate(table.keys):
-        if match := _PEAK_COLUMN.fullmatch(key):
-            kind = _KINDS.get(match[1], match[1])
-            if match[2] in columns[kind]:
-                raise InputError(f"{table.name}: two columns are headed {table.header[index]!r}")
-            columns[kind][match[2]] = index
-        elif not key and filled[index] and index:
-            row = int(np.argmax(table.cells[:, index] != ""))
-            raise table.error(row, "this row has a cell beyond the header's columns")
-    if not columns["allele"]:
-        raise InputError(f"{table.name} has sizes but no Allele columns; call the alleles first")
-    labels = {label for kind in columns.values() for label, at in kind.items() if filled[at]}
-    # Empty columns are left out, but for the last, which tells whether a row is full.
-    last = max(columns["allele"], key=lambda label: int(label or 0))
-    used = sorted({*labels, last}, key=lambda label: int(label or 0))
-    for label in sorted(labels - set(columns["allele"]))[:1]:
-        raise InputError(f"{table.name} has peaks numbered {label} but no column Allele {label}")
-    cells = {kind: np.full((len(table.cells), len(used)), "", dtype=object) for kind in columns}
-    for kind, found in columns.items():
-        for place, label in enumerate(used):
-            if label in found:
-                cells[kind][:, place] = table.cells[:, found[label]]
-    return cells
+def _put_on_record(table: Table, peaks: pd.DataFrame) -> pd.DataFrame:
+    counts = {f"{name}s": peaks[name].nunique() for name in ("sample", "marker")}
+    layout = "wide" if "allele2" in table.keys else "long"
+    table.record("profiles", layout, values=int((peaks["height"] > 0).sum()), **counts)
+    if strays := (peaks["allele"] == OFF_LADDER).sum():
+        note(f"{table.name}: off-ladder peaks are not taken as alleles ({strays:,} of them)")
+    calls = peaks[~peaks["allele"].isin(["", OFF_LADDER])]
+    twice = calls[calls.duplicated(["sample", "marker", "allele"])]
+    lengths = twice["allele"].astype(object).map(is_length).astype(bool)
+    for own, outcome in [
+        (twice[lengths], "the taller counts"),
+        (twice[~lengths], "the reads add up"),
+    ]:
+        note(f"an allele is called twice, and {outcome}", own["marker"], own["sample"])
+    return peaks.astype(dict.fromkeys(peaks.select_dtypes("category"), str))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from stratum.io.profiles import SAMPLE_KEYS
+from stratum.io.columns import SAMPLE_KEYS
 from stratum.io.tables import Source, has_any, is_blank, number, read_table
 
 _COLUMNS = {
@@ -18,6 +18,7 @@ def read_sample_sheet(source: Source) -> pd.DataFrame:
         source,
         lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, _COLUMNS["template"]),
         "the columns sample and template",
+        "sample sheet",
     )
     samples = table.required(*SAMPLE_KEYS)
     sheet = pd.DataFrame(np.nan, pd.Index(samples, name="sample"), list(_COLUMNS))

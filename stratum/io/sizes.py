@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, SAMPLE_KEYS
 from stratum.io.output import without_guard
+from stratum.io.peaks import MAX_HEIGHT, sample_names
 from stratum.io.profile_checks import refuse_overflow
-from stratum.io.profiles import (
-    DONOR_KEYS,
-    MARKER_KEYS,
-    MAX_HEIGHT,
-    SAMPLE_KEYS,
-    Profiles,
-    sample_names,
+from stratum.io.profiles import Profiles
+from stratum.io.tables import (
+    Source,
+    Table,
+    column_key,
+    each,
+    files_of,
+    has_any,
+    is_blank,
+    number,
+    read_table,
 )
-from stratum.io.tables import Source, Table, column_key, each, has_any, is_blank, number, read_table
 
 SMALLEST, LARGEST = 20, 2000
 GIVEN_ALLELE = "given_allele"
@@ -48,7 +52,7 @@ class SizeTable(NamedTuple):
 
 def read_sizes(sources: Profiles, sample_column: str | None, run: str | bool) -> SizeTable:
     """`run` names the column of runs. If it is True, they are in a usual one, or are the files."""
-    sources = sources if isinstance(sources, list | tuple) else [sources]
+    sources = files_of(sources)
     if not sources:
         raise InputError("no sizes were given")
     frames, keys, titles = [], [], []
@@ -129,6 +133,10 @@ def _read_one(source: Source, sample_column: str | None) -> tuple[pd.DataFrame, 
                 place = f"sample {samples[rows[at]]!r}, marker {markers[at]}"
                 raise table.error(rows[at], f"{place}: {columns['height'][at]!r} is not a height")
         columns["height"] = heights
+    counts = {"samples": len(set(samples)), "markers": len(set(markers))}
+    table.record(
+        "sizes", "long" if long else "wide", values=int(np.isfinite(sizes).sum()), **counts
+    )
     together = np.bincount(rows).max() > 1
     return pd.DataFrame(columns), np.where(together | (samples[rows] == ""), rows, -1), table.name
 
@@ -149,11 +157,10 @@ def _is_bare(keys: list[str]) -> bool:
 
 
 def _with_a_header(table: Table) -> Table:
-    cells = np.vstack([np.array(table.header, dtype=object), table.cells])
-    if cells.shape[1] != 4 or len(set(cells[:, 0])) > len(set(cells[:, 1])):
+    table = table.under(["marker", "sample", "size 1", "size 2"])
+    if table.codes.shape[1] != 4 or len(set(table.codes[:, 0])) > len(set(table.codes[:, 1])):
         raise InputError(f"{table.name} needs a header that names the sample, marker and sizes")
-    lines = np.r_[table.lines[0] - 1 if len(table.lines) else 1, table.lines]
-    return replace(table, header=["marker", "sample", "size 1", "size 2"], cells=cells, lines=lines)
+    return table
 
 
 _Cells = tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]

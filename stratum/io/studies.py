@@ -10,9 +10,9 @@ import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import match_names
+from stratum.io.columns import DONOR_KEYS, SAMPLE_KEYS
 from stratum.io.counts import COUNT_KEYS, distinct_samples
 from stratum.io.output import without_guard
-from stratum.io.profiles import DONOR_KEYS, SAMPLE_KEYS
 from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
 
 _DONORS_KEYS = ("donors", "truedonors", *DONOR_KEYS)
@@ -34,6 +34,7 @@ def read_donor_lists(source: Source, people: Collection[str]) -> dict[str, Truth
         source,
         lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, _DONORS_KEYS),
         "the columns sample and donors",
+        "truth",
     )
     samples, counts = distinct_samples(table), table.column(*COUNT_KEYS)
     donors, known = (_lists(table, keys, people) for keys in (_DONORS_KEYS, ("known",)))
@@ -84,7 +85,9 @@ def read_comparisons(source: Source) -> pd.DataFrame:
     if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
         source = Path(source) / "comparisons.csv"
     wanted = {name.replace("_", ""): name for name in (*_TEXTS, "contributor", *_NUMBERS)}
-    table = read_table(source, lambda keys: set(wanted) <= set(keys), ", ".join(wanted.values()))
+    table = read_table(
+        source, lambda keys: set(wanted) <= set(keys), ", ".join(wanted.values()), "comparisons"
+    )
     columns = {}
     for key, name in wanted.items():
         texts = table.required(key)

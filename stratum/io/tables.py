@@ -2,29 +2,44 @@
 
 import csv
 import gzip
+import hashlib
 import io
+import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
-from zipfile import BadZipFile
+from typing import Any, TypeAlias
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
 from stratum.errors import InputError
+from stratum.genetics.genotypes import some
+from stratum.io.record import Input, current, note
 
 Source: TypeAlias = str | Path | pd.DataFrame
 IsHeader = Callable[[list[str]], bool]
 
 MAX_BYTES = 1_000_000_000
 MAX_COLUMNS = 5_000
+MAX_CELLS = 500_000_000
+FRAME = "the table"
+"""What messages call a DataFrame."""
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".gz")
+_ROWS_AT_A_TIME = 500
 _SEPARATORS = ",\t;|"
-_TITLE_LINES = 50
+_TITLE_LINES = 250
 _BLANKS = frozenset({"", "NA", "N/A", "NAN", "NULL", "NONE", "-", "#N/A"})
+
+
+class NoHeaderError(InputError):
+    """The source can be read, but is not the kind of table that was looked for."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +48,25 @@ class Table:
 
     name: str
     header: list[str]
-    cells: np.ndarray
+    codes: Int[np.ndarray, "rows columns"]
+    """Each cell's place in `texts`, which starts with the empty one. Most are padding."""
+    texts: np.ndarray
     lines: np.ndarray
+    titles: tuple[list[str], ...] = ()
+    """The rows above the header."""
+    sheet: str = ""
+    """Of a workbook that has others."""
+    sha256: str = ""
+    layout: str = ""
 
-    @property
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return self.texts[self.codes]
+
+    @cached_property
     def keys(self) -> list[str]:
         return [column_key(title) for title in self.header]
 
@@ -45,11 +75,11 @@ class Table:
         own = self.keys
         for key in keys:
             if key in own:
-                first, *twins = (self.cells[:, i] for i, found in enumerate(own) if found == key)
+                first, *twins = (self.codes[:, i] for i, found in enumerate(own) if found == key)
                 if any((twin != first).any() for twin in twins):
                     title = self.header[own.index(key)]
                     raise InputError(f"{self.name}: two different columns are headed {title!r}")
-                return first
+                return self.texts[first]
         return None
 
     def required(self, *keys: str) -> np.ndarray:
@@ -58,8 +88,40 @@ class Table:
         assert column is not None
         return column
 
+    def each(self, function: Callable[[str], object], codes: np.ndarray, dtype: Any) -> np.ndarray:
+        """Apply `function` to these cells, calling it once for each distinct text."""
+        used = np.flatnonzero(np.bincount(codes.ravel(), minlength=1))
+        results = np.zeros(len(self.texts), dtype)
+        results[used] = np.fromiter(map(function, self.texts[used]), dtype, len(used))
+        return results[codes]
+
+    def rewritten(self, columns: Mapping[str, np.ndarray], layout: str = "") -> "Table":
+        """With other columns for the same rows. Those that are then empty are left out."""
+        codes, texts = _coded(np.column_stack(list(columns.values())))
+        kept = codes.max(axis=1, initial=0) > 0
+        return replace(self, header=list(columns), codes=codes, texts=texts, layout=layout).where(
+            kept
+        )
+
+    def where(self, kept: np.ndarray) -> "Table":
+        return replace(self, codes=self.codes[kept], lines=self.lines[kept])
+
+    def under(self, header: list[str]) -> "Table":
+        """For a file without a header, whose first row was taken for one."""
+        codes, texts = _coded(np.vstack([np.array(self.header, dtype=object), self.cells]))
+        lines = np.r_[len(self.titles) + 1, self.lines].astype(int)
+        return replace(self, header=header, codes=codes, texts=texts, lines=lines)
+
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.name}, line {self.lines[row]}: {problem}")
+        sheet = f", sheet {self.sheet!r}" * bool(self.sheet)
+        return InputError(f"{self.name}{sheet}, line {self.lines[row]}: {problem}")
+
+    def record(self, kind: str, layout: str = "", **counts: int) -> None:
+        """Say on the result that this was read."""
+        layout = ", ".join(
+            filter(None, [self.layout or layout, self.sheet and f"sheet {self.sheet}"])
+        )
+        current().inputs.append(Input(kind, self.name, layout, sha256=self.sha256, **counts))
 
 
 def column_key(title: str) -> str:
@@ -90,49 +152,104 @@ def number(text: str) -> float:
         return float("nan")
 
 
-def read_table(source: Source, is_header: IsHeader, expected: str) -> Table:
+def shortened(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def read_table(source: Source, is_header: IsHeader, expected: str, kind: str = "") -> Table:
     """Read the table below the first row whose column keys pass `is_header`.
 
     Titles above the header, empty rows and repeats of the header are skipped. `expected` describes
-    the header for the message that says it was not found.
+    the header for the message that says it was not found. With a `kind`, it is put on record.
     """
-    name = "the table" if isinstance(source, pd.DataFrame) else str(source)
+    table = next(read_sheets(source, is_header, expected))
+    if kind:
+        table.record(kind, values=len(table))
+    return table
+
+
+def read_sheets(source: Source, is_header: IsHeader, expected: str) -> Iterator[Table]:
+    """As `read_table`, and then the further sheets of a workbook that have such a header."""
+    if isinstance(source, pd.DataFrame):
+        source = source.reset_index() if any(source.index.names) else source
+        if is_header([column_key(str(title)) for title in source.columns]):
+            yield _of_frame(source)
+            return
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(f"a table is a path or a DataFrame, and not {type(source).__name__}")
+    name, found = FRAME if isinstance(source, pd.DataFrame) else str(source), False
     try:
-        for rows in _readings(source):
-            numbered = enumerate(rows, start=1)
-            for _, row in islice(numbered, _TITLE_LINES):
+        for rows, sheet, sha256 in _readings(source):
+            titles: list[list[str]] = []
+            for row in islice(rows, _TITLE_LINES):
                 if is_header([column_key(cell) for cell in row]):
-                    return _table(name, [cell.strip() for cell in row], numbered)
+                    table, found = _of_rows(name, row, rows, len(titles) + 2), True
+                    yield replace(table, titles=tuple(titles), sheet=sheet, sha256=sha256)
+                    if not sheet:
+                        return
+                    break
+                titles.append(row)
     except UnicodeDecodeError:
         raise InputError(f"{name} is not UTF-8 text; save it as CSV UTF-8 or as xlsx") from None
-    except (OSError, EOFError, zlib.error, BadZipFile, csv.Error) as error:
+    except (OSError, EOFError, KeyError, SyntaxError, zlib.error, BadZipFile, csv.Error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
-    raise InputError(f"{name}: found no header with {expected}")
+    if not found:
+        raise NoHeaderError(f"{name}: found no header with {expected}")
 
 
-def _readings(source: Source) -> Iterator[Iterable[list[str]]]:
+def files_of(sources: Source | Sequence[Source]) -> list[Source]:
+    """With each folder replaced by the tables in it."""
+    files: list[Source] = []
+    for source in sources if isinstance(sources, list | tuple) else [sources]:
+        if not (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
+            files.append(source)
+            continue
+        # Excel keeps a lock file beside an open workbook.
+        inside = [
+            own for own in sorted(Path(source).iterdir()) if not own.name.startswith((".", "~$"))
+        ]
+        tables = [own for own in inside if own.suffix.lower() in TABLE_SUFFIXES and own.is_file()]
+        if not tables:
+            raise InputError(
+                f"the folder {source} has no file that ends in {', '.join(TABLE_SUFFIXES)}"
+            )
+        if others := [own.name for own in inside if own not in tables]:
+            note(f"{source}: what is no table is skipped ({some(others)})")
+        files += tables
+    return files
+
+
+def _readings(source: Source) -> Iterator[tuple[Iterator[list[str]], str, str]]:
     """The ways to split the source into rows: by each separator, or each sheet in turn."""
     if isinstance(source, pd.DataFrame):
-        frame = source.reset_index() if any(source.index.names) else source
-        yield [[str(title) for title in frame.columns], *_as_text(frame)]
+        yield iter([[str(title) for title in source.columns], *_as_text(source)]), "", ""
         return
     path = Path(source)
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB; split it")
+    _refuse_large(path, path.stat().st_size)
+    content = path.read_bytes()
+    sha256 = hashlib.sha256(content).hexdigest()
+    if path.suffix.lower() == ".gz":
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+        _refuse_large(path, len(content))
+    if not content or content.isspace():
+        raise InputError(f"{path} is empty")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
+        _refuse_large(path, sum(own.file_size for own in ZipFile(io.BytesIO(content)).filelist))
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             for sheet in book.sheet_names:
-                yield _as_text(
-                    pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-                )
+                frame = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+                yield iter(_as_text(frame)), str(sheet) * (len(book.sheet_names) > 1), sha256
         return
-    lines = io.StringIO(content.decode("utf-8-sig"), newline=None).readlines()
     for separator in _SEPARATORS:
+        lines, ends = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig"), separator + "\n"
         # Exports pad every row to a hundred peaks, which would take most of the time to split.
-        trimmed = (line.rstrip(separator + "\n") + "\n" for line in lines)
-        yield csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
+        trimmed = (line.rstrip(ends) + "\n" for line in lines)
+        yield csv.reader(trimmed, delimiter=separator, skipinitialspace=True), "", sha256
+
+
+def _refuse_large(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB; split it")
 
 
 def _as_text(frame: pd.DataFrame) -> list[list[str]]:
@@ -144,16 +261,49 @@ def _cell_text(cell: object) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
-def _table(name: str, header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Table:
-    kept = {}
-    for line, row in rows:
-        row = [cell.strip() for cell in row]
-        if any(row) and row != header:
-            kept[line] = row
-    width = max(map(len, [header, *kept.values()]))
-    if width > MAX_COLUMNS:
-        raise InputError(f"{name} is over the limit of {MAX_COLUMNS} columns")
-    cells = np.full((len(kept), width), "", dtype=object)
-    for padded, row in zip(cells, kept.values(), strict=True):
-        padded[: len(row)] = row
-    return Table(name, header + [""] * (width - len(header)), cells, np.array(list(kept)))
+def _coded(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, texts = pd.factorize(np.concatenate([[""], cells.ravel()], dtype=object))
+    return codes[1:].astype(np.int32).reshape(cells.shape), texts
+
+
+class _Texts(dict[str, int]):
+    """The distinct texts so far, each with its code."""
+
+    def coded(self, codes: np.ndarray, texts: Iterable[str]) -> np.ndarray:
+        own = [self.setdefault(text.strip(), len(self)) for text in texts]
+        # pandas codes a missing value as -1.
+        return np.array([*own, 0], dtype=np.int32)[codes]
+
+    def table(self, name: str, header: list[str], codes: np.ndarray, first_line: int) -> Table:
+        header = [title.strip() for title in header] + [""] * (codes.shape[1] - len(header))
+        kept = codes.any(axis=1) & (codes != [self.get(title, -1) for title in header]).any(axis=1)
+        texts, lines = np.array(list(self), dtype=object), np.flatnonzero(kept) + first_line
+        return Table(name, header, codes if kept.all() else codes[kept], texts, lines)
+
+
+def _of_frame(frame: pd.DataFrame) -> Table:
+    texts, codes = _Texts({"": 0}), np.zeros(frame.shape, dtype=np.int32)
+    for at, (_, column) in enumerate(frame.items()):
+        # A cell may hold a list, which cannot be hashed.
+        plain = column.map(_cell_text, na_action="ignore") if column.dtype == object else column
+        own, values = plain.factorize()
+        codes[:, at] = texts.coded(own, map(_cell_text, values.tolist()))
+    return texts.table(FRAME, list(map(str, frame.columns)), codes, 2)
+
+
+def _of_rows(name: str, header: list[str], rows: Iterator[list[str]], first_line: int) -> Table:
+    texts, cells, widths = _Texts({"": 0}), [np.zeros(0, np.int32)], [np.zeros(0, int)]
+    # A few rows at a time, so that their strings do not all stay in memory.
+    while chunk := list(islice(rows, _ROWS_AT_A_TIME)):
+        widths.append(np.fromiter(map(len, chunk), int, len(chunk)))
+        flat = np.fromiter(chain.from_iterable(chunk), object, widths[-1].sum())
+        cells.append(texts.coded(*pd.factorize(flat)))
+    lengths = np.concatenate(widths)
+    width = lengths.max(initial=len(header))
+    if width > MAX_COLUMNS or width * len(lengths) > MAX_CELLS:
+        raise InputError(
+            f"{name} is over the limit of {MAX_COLUMNS} columns or {MAX_CELLS:,} cells"
+        )
+    codes = np.zeros((len(lengths), width), dtype=np.int32)
+    codes[np.arange(width) < lengths[:, None]] = np.concatenate(cells)
+    return texts.table(name, header, codes, first_line)

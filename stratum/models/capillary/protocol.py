@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
-from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.frequencies import NEW_ALLELE, Frequencies
 from stratum.genetics.kit import (
     UNCUT_BELOW,
     Kit,
@@ -22,7 +22,7 @@ from stratum.genetics.kit import (
     low_peaks_missing,
     thresholds_by_marker,
 )
-from stratum.genetics.names import AMELOGENIN, is_y_marker
+from stratum.genetics.names import AMELOGENIN, is_sex_linked
 from stratum.models.base import EMPTY_PROFILE
 
 DEFAULT_SATURATION = 30_000.0
@@ -117,8 +117,8 @@ class LabProtocol:
             (marker, "no row: taken as dropped out") for marker in scored if marker not in listed
         ]
         for marker in dict.fromkeys([*listed, *calibrated]):
-            if is_y_marker(marker):
-                notes.append((marker, "unused: a Y marker"))
+            if is_sex_linked(marker):
+                notes.append((marker, "unused: a sex marker"))
             elif marker in saturated:
                 notes.append((marker, "unused: a saturated peak"))
             elif marker not in scored:
@@ -126,12 +126,11 @@ class LabProtocol:
                 notes.append((marker, f"unused: no {lacking}"))
         if self.threshold_given and self._seems_cut_higher(located(sample, self.kit)):
             notes.append(("all", "no peak is near the threshold: check that the export has it"))
-        self._refuse_other_names(called(sample), scored, frequencies)
-        return scored, notes
+        return scored, notes + self._check_names(called(sample), scored, frequencies)
 
     def _refuse_other_kit(self, sample: pd.DataFrame, peaks: pd.DataFrame) -> None:
         seen = called(sample)
-        foreign = [m for m in seen["marker"].unique() if m not in self.kit and not is_y_marker(m)]
+        foreign = [m for m in seen["marker"].unique() if m not in self.kit and not is_sex_linked(m)]
         moved = peaks["marker"][abs(peaks["size"] - peaks["nominal"]) > _SIZE_TOLERANCE]
         share_moved = moved.value_counts() / peaks["marker"].value_counts()
         odd = list(share_moved.index[share_moved > 0.5])
@@ -139,7 +138,9 @@ class LabProtocol:
         odd += foreign if len(foreign) > 2 or peaks.empty else []
         if seen["size"].isna().all() and len(peaks):
             # Markers fade out one after another. They do not go missing beside strong ones.
-            absent = [m for m in self.kit if m not in set(sample["marker"]) and not is_y_marker(m)]
+            absent = [
+                m for m in self.kit if m not in set(sample["marker"]) and not is_sex_linked(m)
+            ]
             weakest = peaks.groupby("marker")["height"].max().min()
             odd += absent if weakest > 4 * max(25, *self.thresholds.values()) else []
         if len(odd) > 2 or (odd and peaks.empty):
@@ -154,7 +155,9 @@ class LabProtocol:
         return bool(noise_missing or low_peaks_missing(excess))
 
     @staticmethod
-    def _refuse_other_names(peaks: pd.DataFrame, markers: list[str], table: Frequencies) -> None:
+    def _check_names(
+        peaks: pd.DataFrame, markers: list[str], table: Frequencies
+    ) -> list[tuple[str, str]]:
         tall = peaks[peaks["height"] > 0.5 * peaks.groupby("marker")["height"].transform("max")]
         tall = tall[tall["height"] > 100]
         known: dict[str, list[bool]] = {}
@@ -164,6 +167,7 @@ class LabProtocol:
         strange = [marker for marker, found in known.items() if np.mean(found) < 0.5]
         if len(strange) > 2:
             raise InputError(f"the frequency table lacks the tall alleles of {', '.join(strange)}")
+        return [(marker, NEW_ALLELE) for marker, found in known.items() if not all(found)]
 
     def to_json(self) -> dict[str, Any]:
         return {

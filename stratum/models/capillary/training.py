@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Kit, called
-from stratum.genetics.names import AMELOGENIN, is_y_marker, shifted, stutter_order
+from stratum.genetics.names import AMELOGENIN, is_sex_linked, shifted, stutter_order
 
 
 class MarkerGrid(NamedTuple):
@@ -44,7 +44,7 @@ def marker_grids(
     for name, marker in kit.items():
         pairs = [genotype.get(name, ()) for genotype in genotypes.values()]
         samples = np.flatnonzero([len(pair) == 2 for pair in pairs])
-        if is_y_marker(name) or not len(samples):
+        if is_sex_linked(name) or not len(samples):
             continue
         carried = set().union(*pairs)
         beside = {shifted(allele, step) or allele for allele in carried for step in (1, 0, -1)}

@@ -14,12 +14,12 @@ from stratum.engine.fit import Fit, maximise
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, thresholds_by_marker
-from stratum.genetics.names import AMELOGENIN, identity, is_y_marker
+from stratum.genetics.names import AMELOGENIN, identity, is_sex_linked
 from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import product_of, stutter_type
 from stratum.models.depth.efficiency_fit import fit_efficiencies
 from stratum.models.depth.markers import MarkerCalibration
-from stratum.models.depth.readings import default_threshold, merged_calls, refuse_raw_sequences
+from stratum.models.depth.readings import default_threshold, merged_calls
 from stratum.models.depth.stutter_fit import Stutter, fit_stutter
 
 SEQUENCE_TYPES = ("BW1", "FW1", "DBW1", "DFW1", "TBW1", "BW2", "FWBW", "BWFW")
@@ -65,7 +65,7 @@ def calibrate_markers(
         if (
             marker in typed
             and marker != AMELOGENIN
-            and not is_y_marker(marker)
+            and not is_sex_linked(marker)
             and any(by_sample.values())
         ):
             totals[marker] = [sum(own.values()) for own in by_sample.values()]
@@ -133,7 +133,6 @@ def _sources(
     marker: str, alleles: tuple[str, ...], types: tuple[str, ...] | None
 ) -> dict[str, list[tuple[str, str, tuple[int, ...]]]]:
     """Each product of a genotype: the type, parent and block lengths of every way to get it."""
-    refuse_raw_sequences(marker, alleles)
     sources: dict[str, list[tuple[str, str, tuple[int, ...]]]] = {}
     for key, parent in {identity(allele): allele for allele in alleles}.items():
         usual = SEQUENCE_TYPES if blocks_of(parent) else LENGTH_TYPES

@@ -13,7 +13,7 @@ from stratum.components.noise import log_drop_in, log_drop_in_tails
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.sequences import blocks_of
+from stratum.genetics.names import identity
 from stratum.genetics.stutter import BACK, FORWARD, product_of
 from stratum.models.depth.evidence import DepthEvidence
 from stratum.models.depth.likelihood import Flow, MarkerSignal, Position
@@ -39,6 +39,8 @@ _SIMULATED_THRESHOLD = 50
 class EuroformixModel(DepthModel):
     name: ClassVar[str] = "euroformix"
     family: ClassVar[Family] = GAMMA
+    takes_any_names: ClassVar[bool] = True
+    """No calibration ties it to sequences, so it can take their lengths or LUS names instead."""
     own_priors: ClassVar[Mapping[str, LogNormal] | None] = None
     options: ClassVar[tuple[str, ...]] = (
         *("threshold", "kit", "degradation", "stutter", "drop_in", "drop_in_rate"),
@@ -78,20 +80,19 @@ class EuroformixModel(DepthModel):
     def _products(self, marker: str, allele: str) -> dict[int, str]:
         """An allele's stutter products: 0 is the back one, and 1 the forward one."""
         products = [product_of(marker, allele, kind) for kind in STUTTER[self.stutter]]
-        if any(products) and blocks_of(allele):
-            raise InputError(
-                f"marker {marker}: euroformix finds stutter by repeat number or LUS name, and not "
-                "in bracket sequences; use the gamma model, or turn stutter off"
-            )
         return {kind: product.allele for kind, product in enumerate(products) if product}
 
     def _signal(self, readings: Readings) -> MarkerSignal:
-        sources: dict[str, dict[int, Flow]] = {allele: {} for allele in readings.alleles}
+        sources: dict[str, dict[int, Flow]] = {key: {} for key in readings.places}
         for place, allele in enumerate(readings.alleles):
             products = self._products(readings.marker, allele)
-            sources[allele][place] = (1.0, -float(0 in products), -float(1 in products))
+            sources[identity(allele)][place] = (1.0, -float(0 in products), -float(1 in products))
             for kind, product in products.items():
-                sources.setdefault(product, {})[place] = (0.0, float(kind == 0), float(kind == 1))
+                sources.setdefault(identity(product), {})[place] = (
+                    0.0,
+                    float(kind == 0),
+                    float(kind == 1),
+                )
 
         positions = [Position(own, np.zeros(readings.heights.shape[1])) for own in sources.values()]
         for place, heights in enumerate(readings.heights):

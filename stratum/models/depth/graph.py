@@ -13,7 +13,6 @@ from stratum.models.depth.likelihood import MarkerSignal, Position
 from stratum.models.depth.markers import MarkerCalibration
 from stratum.models.depth.readings import (
     Readings,
-    refuse_raw_sequences,
 )
 
 
@@ -27,8 +26,6 @@ class Edge(NamedTuple):
 
 def stutter_edges(readings: Readings, calibration: MarkerCalibration, unseen: bool) -> list[Edge]:
     """Every seen parent of every seen product, and of the `unseen` ones if they count."""
-    if calibration.stutter:
-        refuse_raw_sequences(readings.marker, readings.alleles)
     places = readings.places
     return [
         Edge(parent, product, proportion)

@@ -9,6 +9,10 @@ import numpy as np
 from stratum.errors import InputError
 from stratum.genetics.kit import Threshold, thresholds_by_marker
 from stratum.genetics.lengths import FragmentLengths
+from stratum.genetics.names import length_of
+from stratum.genetics.ranges import covers_just_the_range
+from stratum.genetics.repeat_numbers import by_rule
+from stratum.genetics.sequences import bases_of, blocks_of
 from stratum.models.depth.parameters import SLOPE_ORIGIN
 from stratum.models.depth.readings import Readings
 
@@ -46,7 +50,11 @@ class DepthModel:
         """In hundreds of bp from the origin. The remainder allele takes the marker's longest."""
         if self.kit is None or not self.degrades:
             return np.zeros(len(readings.frequencies))
-        seen = [self.kit.size(readings.marker, allele) for allele in readings.alleles]
+        marker, alleles = readings.marker, readings.alleles
+        bare = [bases_of(own) for own in alleles if blocks_of(own) and not length_of(own)]
+        if covers_just_the_range(marker, bare):
+            alleles = [getattr(by_rule(marker, own), "length", "0") for own in alleles]
+        seen = [self.kit.size(marker, allele) for allele in alleles]
         return (np.array([*seen, self.kit.largest(readings.marker)]) - SLOPE_ORIGIN) / 100
 
     def settings(self, thresholds: Mapping[str, float], *names: str) -> dict[str, Any]:

@@ -8,11 +8,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from stratum.errors import InputError
-from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.frequencies import NEW_ALLELE, Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import likely_threshold
-from stratum.genetics.names import AMELOGENIN, OFF_LADDER, identity, is_length, is_y_marker
-from stratum.genetics.sequences import is_unbracketed
+from stratum.genetics.names import AMELOGENIN, OFF_LADDER, identity, is_length, is_sex_linked
 from stratum.models.base import EMPTY_PROFILE
 
 MAX_REPLICATES = 12
@@ -96,7 +95,7 @@ def scored_markers(
             notes += [(marker, f"no row{where}: taken as dropped out")] * bool(lacking)
         elif len(lacking) < len(samples) or only_listed:
             reason = "no calibration" if marker in frequencies.markers else "no frequencies"
-            reason = "a sex marker" if marker == AMELOGENIN or is_y_marker(marker) else reason
+            reason = "a sex marker" if marker == AMELOGENIN or is_sex_linked(marker) else reason
             notes.append((marker, f"unused: {reason}"))
     if not listed:
         notes += [(m, "unused: no row, and no kit") for m in frequencies.markers if m not in scored]
@@ -139,14 +138,6 @@ def read_markers(
     ]
     notes += [(marker, "an off-ladder peak is left out") for marker in strays["marker"].unique()]
     return markers, notes + _check_names(markers, frequencies)
-
-
-def refuse_raw_sequences(marker: str, alleles: Iterable[str]) -> None:
-    if any(map(is_unbracketed, alleles)):
-        raise InputError(
-            f"marker {marker}: stutter is found from bracket names such as [AATG]10, and not from "
-            "raw sequences"
-        )
 
 
 def _frequencies_of(
@@ -197,9 +188,7 @@ def _check_names(markers: list[Readings], frequencies: Frequencies) -> Notes:
         new = np.array([identity(allele) not in table for allele in own.alleles])
         tall = heights > 0.5 * heights.max()
         if new[tall].any():
-            notes.append(
-                (own.marker, "a tall allele is not in the frequency table: it gets the floor")
-            )
+            notes.append((own.marker, NEW_ALLELE))
         # A lone reading near the threshold may be noise.
         if new[tall].mean() > 0.5 and (heights.max() > 3 * own.threshold or new.sum() > 1):
             strange.append(own.marker)

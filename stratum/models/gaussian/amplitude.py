@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.genetics.kit import Kit
-from stratum.genetics.names import is_y_marker
+from stratum.genetics.names import is_sex_linked
 from stratum.models.mixture import REFERENCE_SIZE
 
 _SLOPE_PENALTY = 20.0
@@ -21,7 +21,7 @@ def decayed_amplitudes(
     `peaks` are located, called ones. The regression has a log link and variance proportional to the
     mean, so that empty markers count, as zeros. With `pool_dyes`, one curve serves all dyes.
     """
-    markers = [name for name in kit if not is_y_marker(name)]
+    markers = [name for name in kit if not is_sex_linked(name)]
     sums = peaks.assign(moment=peaks["height"] * peaks["nominal"])
     sums = sums.groupby(["sample", "marker"])[["height", "moment"]].sum()
     sums = sums.reindex(pd.MultiIndex.from_product([samples, markers]), fill_value=0)

@@ -1,0 +1,70 @@
+"""A sample, a frequency table and people, brought to the finest notation that they share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from stratum.errors import InputError
+from stratum.genetics.frequencies import Frequencies
+from stratum.genetics.genotypes import Genotype, Proposition
+from stratum.genetics.names import OFF_LADDER
+from stratum.genetics.notation import Alleles, Notation, described, detail_of
+from stratum.models.base import SignalModel
+
+
+class Alike(NamedTuple):
+    peaks: pd.DataFrame
+    table: Frequencies
+    propositions: list[Proposition]
+    notation: Notation
+    notes: list[tuple[str, str]]
+
+
+def named_alike(
+    peaks: pd.DataFrame,
+    model: SignalModel,
+    table: Frequencies,
+    propositions: Sequence[Proposition],
+    others: Alleles | None = None,
+) -> Alike:
+    """`others` are the alleles of people who are to be compared later."""
+    sample = alleles_of(peaks)
+    people = _alleles_in([others or {}, *(g for own in propositions for g in own.people.values())])
+    notation = Notation.shared(sample, table, people)
+    if not notation.details:
+        return Alike(peaks, table, list(propositions), notation, [])
+    finer = [
+        m
+        for m, own in notation.details.items()
+        if any(detail_of(a) > own for a in sample.get(m, ()))
+    ]
+    coarsest = described(max(notation.details.values()))
+    if finer and not getattr(model, "takes_any_names", False):
+        raise InputError(
+            f"the frequency table has {coarsest} at {finer[0]}, where the sample has finer names, "
+            "and a calibration holds for one kind; give frequencies like the sample's names, or "
+            "choose the euroformix model"
+        )
+    renamed = [
+        own.with_people({name: notation.genotype(g) for name, g in own.people.items()})
+        for own in propositions
+    ]
+    notes = [("all", f"alleles are compared by their {coarsest}, as not every file has more")]
+    return Alike(notation.peaks(peaks), notation.table(table), renamed, notation, notes)
+
+
+def alleles_of(peaks: pd.DataFrame) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    pairs = zip(peaks["marker"].tolist(), peaks["allele"].tolist(), strict=True)
+    for marker, allele in dict.fromkeys(pairs):
+        if allele not in ("", OFF_LADDER):
+            found.setdefault(marker, []).append(allele)
+    return found
+
+
+def _alleles_in(people: Iterable[Genotype | Alleles]) -> Mapping[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for marker, alleles in (own for genotype in people for own in genotype.items()):
+        found.setdefault(marker, set()).update(alleles)
+    return found

@@ -1,0 +1,69 @@
+"""What the readers took in, dropped and assumed, gathered for the result that they are read for."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from stratum.io.built_in import DATA
+
+ALL = "all"
+
+
+class Input(NamedTuple):
+    kind: str
+    file: str
+    layout: str = ""
+    samples: int | None = None
+    markers: int | None = None
+    values: int | None = None
+    sha256: str = ""
+
+
+@dataclass
+class Record:
+    inputs: list[Input] = field(default_factory=list)
+    notes: list[tuple[str, str, str]] = field(default_factory=list)
+    chosen: set[str] = field(default_factory=set)
+    """The samples that were asked for, if not all."""
+
+    def inputs_table(self) -> pd.DataFrame:
+        table = pd.DataFrame(list(dict.fromkeys(self.inputs)), columns=Input._fields)
+        built_in = table["file"].map(lambda own: Path(own).is_relative_to(DATA)).astype(bool)
+        table["file"] = table["file"].mask(built_in, table["file"].map(lambda own: Path(own).stem))
+        table["layout"] = table["layout"].mask(built_in, "built in")
+        return table.astype(dict.fromkeys(["samples", "markers", "values"], "Int64"))
+
+    def notes_table(self) -> pd.DataFrame:
+        kept = (
+            own for own in self.notes if not self.chosen or own[0] in self.chosen or own[0] == ALL
+        )
+        return pd.DataFrame(list(dict.fromkeys(kept)), columns=["sample", "marker", "note"])
+
+
+_OPEN: ContextVar[Record | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[Record]:
+    token = _OPEN.set(record := Record())
+    try:
+        yield record
+    finally:
+        _OPEN.reset(token)
+
+
+def current() -> Record:
+    """The record that is being kept or, outside any analysis, one that nobody will see."""
+    return _OPEN.get() or Record()
+
+
+def note(text: str, markers: Iterable[str] = (ALL,), samples: Iterable[str] | None = None) -> None:
+    """At each marker, in the sample beside it or else in all."""
+    markers = list(markers)
+    places = zip([ALL] * len(markers) if samples is None else samples, markers, strict=True)
+    current().notes.extend((sample, marker, text) for sample, marker in dict.fromkeys(places))

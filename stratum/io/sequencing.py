@@ -1,0 +1,152 @@
+"""The exports of sequencing software: ForenSeq UAS, FDSTools, STRait Razor and lusSTR.
+
+Each is rewritten as a long table of alleles, which the readers of profiles and genotypes then check
+like any other.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stratum.genetics.names import AMELOGENIN, allele_name, is_length, is_snp, marker_name
+from stratum.genetics.sequences import STRNAMING, bases_of, reverse_complement
+from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, PERSON_KEYS, SAMPLE_KEYS
+from stratum.io.record import note
+from stratum.io.tables import FRAME, Table, column_key, each, has_any, is_blank, number
+
+TYPED = "typedallele"
+WRITTEN = "aswritten"
+"""The column that tells apart two rows whose alleles get one name."""
+
+_SEQUENCE_KEYS = (
+    *("sequence", "repeatsequence", "uassequence", "uasoutputsequence", "uasregionsequence"),
+    *("forwardstrandsequence", "alleleseq", "allelesequence", "rawsequence"),
+)
+_LENGTH_KEYS = ("allelename", "ceallele", "ce", "allele")
+_READS_KEYS = ("reads", "total", "coverage", "readcount", "totalreads", "count", "depth", "height")
+_STRAND_KEYS = ("forward", "reverse")
+_POOLED = ("othersequences", "sumbelowthreshold", "nodata")
+_Y_INSERTION = "AAAGTG"
+
+
+def is_sequencing_header(keys: list[str]) -> bool:
+    return _is_razor(keys) or (
+        has_any(keys, MARKER_KEYS) and has_any(keys, [*_SEQUENCE_KEYS, TYPED])
+    )
+
+
+def is_sequencing(table: Table) -> bool:
+    """A table that has bracket or LUS names beside its sequences goes by those names."""
+    if not is_sequencing_header(table.keys):
+        return False
+    alleles = table.column("allele")
+    names = set() if alleles is None else set(each(allele_name, alleles)) - {None}
+    return not any("[" in name or "_" in name for name in names)
+
+
+def is_report(table: Table) -> bool:
+    """Whether the header of a ForenSeq report lies among the table's rows."""
+    return len(table) < 10_000 and TYPED in map(column_key, table.texts)
+
+
+def as_alleles(first: Table, further_sheets: Iterator[Table]) -> list[Table]:
+    """With the columns sample, marker, allele and, if it has reads, height."""
+    if TYPED in first.keys:
+        return [_long(own, "ForenSeq UAS report") for own in (first, *further_sheets)]
+    if _is_razor(first.keys):
+        return [_long(_with_razor_header(first), "STRait Razor")]
+    return [_long(first, "FDSTools" if "total" in first.keys else "sequences")]
+
+
+def _is_razor(keys: list[str]) -> bool:
+    """It has no header. A row is `TH01:9.3`, `79 bases`, the sequence, and each strand's reads."""
+    return len(keys) >= 4 and bool(re.fullmatch(r"\d+bases", keys[1]))
+
+
+def _with_razor_header(table: Table) -> Table:
+    table = table.under(
+        ["label", "bases", "sequence", *_STRAND_KEYS, *table.header[5:]][: len(table.header)]
+    )
+    markers, _, lengths = np.array(
+        [own.partition(":") for own in table.required("label")], object
+    ).T
+    columns = {key: table.required(key) for key in table.keys[2:5]}
+    return table.rewritten({"marker": markers, "ce": lengths, **columns})
+
+
+def _long(table: Table, layout: str) -> Table:
+    blank = np.full(len(table), "", dtype=object)
+    sequences, lengths = (
+        blank if own is None else own
+        for own in (table.column(*_SEQUENCE_KEYS), table.column(*_LENGTH_KEYS))
+    )
+    given, reads = table.required(*MARKER_KEYS), _reads(table)
+    cells = [_allele(*row) for row in zip(given, lengths, sequences, strict=True)]
+    markers, alleles, losses = np.array(cells, dtype=object).reshape(-1, 3).T
+    columns = {"sample": _samples(table), "marker": markers, "allele": alleles, WRITTEN: sequences}
+    if reads is not None:
+        columns["height"] = np.where(losses == "", reads, "")
+    for loss in sorted(set(losses) - {""}):
+        note(loss, each(marker_name, markers[losses == loss]), columns["sample"][losses == loss])
+    # Only a calibration table's donor matters beside the sample's name.
+    donor = DONOR_KEYS if "dose" in table.keys else ()
+    for key in (TYPED, "dose", "strand", "direction", "orientation", *donor):
+        if (own := table.column(key)) is not None:
+            columns[key] = own
+    # A report's summary of genotypes stands beside the table, and can be the longer.
+    columns["sample"] = np.where(given + sequences + lengths == "", "", columns["sample"])
+    return table.rewritten(columns, layout)
+
+
+def _samples(table: Table) -> np.ndarray:
+    """From a column, or else a report's title, or else the name of the file."""
+    if (names := table.column(*SAMPLE_KEYS, *PERSON_KEYS)) is not None:
+        return names
+    titled = [
+        row[1].strip() for row in table.titles if row[1:] and column_key(row[0]) in SAMPLE_KEYS
+    ]
+    of_file = "sample" if table.name == FRAME else Path(table.name.removesuffix(".gz")).stem
+    return np.full(len(table), next(filter(None, titled), of_file), dtype=object)
+
+
+def _reads(table: Table) -> np.ndarray | None:
+    if (total := table.column(*_READS_KEYS)) is not None:
+        return total
+    strands = [table.required(key) for key in _STRAND_KEYS if key in table.keys]
+    return np.array(list(map(_added, *strands)), dtype=object) if strands else None
+
+
+def _added(*texts: str) -> str:
+    """Text that is no count is passed on, to be refused with its place."""
+    counts = [text for text in texts if not is_blank(text)]
+    odd = [text for text in counts if not (number(text) >= 0 and number(text).is_integer())]
+    return odd[0] if odd else str(int(sum(map(number, counts)))) if counts else ""
+
+
+def _allele(marker: str, length: str, sequence: str) -> tuple[str, str, str]:
+    """A row's marker, its allele, and why it has none."""
+    name, sequence = marker_name(marker), "" if is_blank(sequence) else sequence.upper()
+    # FDSTools has a marker for each of amelogenin's alleles.
+    sex = name[-1:] if name[-1:] in ("X", "Y") and marker_name(name[:-1]) == AMELOGENIN else ""
+    marker = AMELOGENIN if sex else marker
+    if column_key(sequence) in _POOLED:
+        return marker, "", "reads that the export pools as other sequences are left out"
+    if sex or name == AMELOGENIN:
+        bases = bases_of(allele_name(sequence) or "")
+        of_y = _Y_INSERTION in bases or _Y_INSERTION in reverse_complement(bases)
+        return marker, sex or (length if length.upper() in ("X", "Y") else "XY"[of_y]), ""
+    if re.fullmatch("[ACGT]*N[ACGTN]*", sequence):
+        return marker, "", "a sequence with an unread base is left out"
+    if is_snp(name) and sequence and not allele_name(sequence):
+        return marker, "", "a variant that is named by its position is left out"
+    if is_snp(name) or STRNAMING.fullmatch(sequence) or ":" in sequence:
+        return marker, sequence or length, ""
+    if is_blank(length) or number(length) <= 0:
+        return marker, sequence, ""
+    # A length that is no allele, such as a date, is passed on to be refused.
+    repeats = allele_name(length)
+    if not (sequence and repeats):
+        return marker, length, ""
+    return marker, f"{repeats}:{sequence}" if is_length(repeats) else sequence, ""
