@@ -1,6 +1,6 @@
 """Time the commands, their Python twins and the genotype sum, on an otherwise idle machine.
 
-python benchmarks/speed.py DATA [commands] [python] [seeds] [engine] [depth] [nuts]
+python benchmarks/speed.py DATA [commands] [python] [seeds] [engine] [depth] [nuts] [search]
 
 DATA holds provedit/ and mixtures/.
 """
@@ -17,12 +17,14 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 import stratum
 from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.graph import Factor, MarkerGraph
 from stratum.engine.plan import plan_sum
 from stratum.engine.terms import table_copies
+from stratum.genetics.database import Database
 from stratum.io.output import write_csv
 from stratum.io.profiles import to_genemapper
 
@@ -204,7 +206,25 @@ def nuts(provedit: Path) -> None:
         print(f"{posterior.summary['effective_draws'].min():.0f} effective draws at least")
 
 
+def search(provedit: Path) -> None:
+    """A million simulated references, once they are read, against a four-person profile."""
+    folder = provedit / "globalfiler/25s"
+    truth = pd.read_csv(folder / "truth.csv").query("contributors == 4")
+    peaks = stratum.read_profiles(folder / "evaluation.csv.gz")
+    table = stratum.read_frequencies("nist1036")
+    people = Database.simulated(table, 1_000_000, np.random.default_rng(0))
+    for sample in truth["sample"].sample(3, random_state=0):
+        own = peaks[peaks["sample"] == sample]
+        timed(
+            sample,
+            partial(stratum.search, own, people, table, calibration="globalfiler", contributors=4),
+        )
+    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (commands, python, seeds, engine, depth, nuts)}
+    studies = {
+        study.__name__: study for study in (commands, python, seeds, engine, depth, nuts, search)
+    }
     for name in sys.argv[2:] or studies:
         studies[name](Path(sys.argv[1]).resolve() / "provedit")

@@ -1,5 +1,12 @@
-import pytest
+import json
+from pathlib import Path
 
+import assays
+import pytest
+import toy
+
+import stratum
+from stratum.analyses.calibration import MODELS
 from stratum.errors import InputError
 from stratum.io.calibrations import read_document, write_document
 
@@ -17,3 +24,19 @@ def test_a_typed_table_opens_and_broken_json_is_named(tmp_path):
     assert read_document(tmp_path / "typed.csv")["model"] == "gamma"
     with pytest.raises(InputError, match="not JSON"):
         read_document(tmp_path / "typed.json")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_released_calibration_of_each_kind_opens_whole_and_works(tmp_path, model):
+    """These files were written by a released stratum, from simulations. Never write them again."""
+    path = Path(__file__).parent / "fixtures" / f"calibration-1-{model}.json"
+    calibration = stratum.read_calibration(path)
+    calibration.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
+    table = (
+        toy.frequencies()
+        if "kit" in json.loads(path.read_text())
+        else assays.frequencies("sequences")
+    )
+    drawn = stratum.simulate(calibration, table, contributors=1, amplitude=2000)
+    assert 500 < drawn.profiles["height"].max() < 20_000

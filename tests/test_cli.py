@@ -1,6 +1,7 @@
 """The commands, from simulated files to a score."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import toy
 
 import stratum
 from stratum import cli
+from stratum.io.genotypes import genotype_table
 
 
 @pytest.fixture
@@ -126,6 +128,41 @@ def test_mistakes_get_one_line_and_no_output(run, tmp_path, command, message):
     assert (code, len(said.splitlines())) == (1, 1)
     assert message in said
     assert not (tmp_path / "o.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern", "new", "message"),
+    [
+        ("case.csv", r"(?m),[\d.]+$", ",-40", "height '-40'"),
+        ("case.csv", r"(?m),[\d.]+$", ",high", "height 'high'"),
+        ("case.csv", r"(?s).+", "", "case.csv is empty"),
+        ("case.csv", r",M(\d)", r",K\1", "not the calibration's kit"),
+        ("freq.csv", r"(?m)^8,[\d.]+", "8,0.7", "marker M0 sum to"),
+        ("people.csv", "person1", "other", "'person1' is not among the references"),
+        ("toy.json", r"(?s).{200}$", "", "toy.json is not a stratum calibration"),
+        ("toy.json", '"version": 1', '"version": 2', "upgrade stratum"),
+        ("toy.json", '"kit"', '"kat"', "damaged calibration"),
+    ],
+)
+def test_a_bad_file_gets_one_line_and_no_output(run, tmp_path, file, pattern, new, message):
+    drawn = stratum.simulate("toy.json", "freq.csv", contributors=1)
+    drawn.profiles[["sample", "marker", "dye", "allele", "size", "height"]].to_csv("case.csv")
+    genotype_table(drawn.genotypes).to_csv("people.csv", index=False)
+    (tmp_path / file).write_text(re.sub(pattern, new, (tmp_path / file).read_text()))
+    case = "--references people.csv --poi person1 --contributors 1 --out lr.json"
+    code, said = run(f"lr case.csv --calibration toy.json --frequencies freq.csv {case}")
+    assert (code, len(said.splitlines())) == (1, 1)
+    assert message in said
+    assert not (tmp_path / "lr.json").exists()
+
+
+def test_read_reports_and_converts(run, tmp_path):
+    rows = [f"=a,D3S1358,TCTA{'TCTG' * n}{'TCTA' * (15 - n)},{100 * n}" for n in (2, 3)]
+    (tmp_path / "reads.csv").write_text("\n".join(["Sample,Locus,Sequence,Reads", *rows]))
+    code, said = run("read reads.csv --names length --out lengths.csv --plot reads.png")
+    assert (code, "reads.csv: profiles" in said) == (0, True)
+    written = pd.read_csv("lengths.csv")[["sample", "allele", "height"]]
+    assert written.to_numpy().tolist() == [["'=a", 16, 500]]
 
 
 def test_a_misspelt_demo_setting_is_an_error(run, tmp_path):

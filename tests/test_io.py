@@ -126,7 +126,7 @@ def test_two_runs_under_one_name_are_refused(saved):
         read_profiles([saved(PROFILE), saved(PROFILE, "again.csv")])
     again = PROFILE.replace("1210", "1100").replace("88", "70").replace("366", "300")
     with pytest.raises(InputError, match="'s1' holds more than one run"):
-        read_profiles(saved(PROFILE + again))
+        read_profiles(saved(PROFILE.replace("s2,", "s1,") + again))
 
 
 def test_two_peoples_runs_under_one_name_are_refused(saved):

@@ -91,7 +91,7 @@ def test_calls_keep_the_order_and_the_other_columns_of_the_input():
         ("sample,marker,size\na,B,150\n", "'Loc-1' has a repeat length, and is no marker"),
         ("sample,marker,size\na,B,0\n", "holds no sizes"),
         ("sample,year\na,1999\n", "neither Marker and Size"),
-        ("", "found no header"),
+        ("", "is empty"),
     ],
 )
 def test_bad_input_is_named(tmp_path, text, message):

@@ -15,7 +15,7 @@ _BLOCK, _CHANGED, _SKIPPED = 10, 24, 4
 """What a reading pays for a block of the structure, one with a wrong base, or lacking one,"""
 _STRAY_UNIT, _STRAY_PART = 25, 30
 """and for bases that have no place in it."""
-_TANDEM = re.compile(r"(?=((?!(.)\2\2)([ACGT]{3,6}?)\3{2,}))")
+_TANDEM = re.compile(r"(?=(([ACGT]{3,6}?)\2{2,}))")
 
 
 class Named(NamedTuple):
@@ -99,8 +99,9 @@ def tandem_blocks(bases: str) -> list[Block]:
     >>> spelt(tandem_blocks("GG" + "TCTA" * 9 + "C" + "GAA" * 3))
     'GG [TCTA]9 C [GAA]3'
     """
-    run = max(_TANDEM.finditer(bases), key=lambda own: len(own[1]), default=None)
+    runs = (own for own in _TANDEM.finditer(bases) if len(set(own[2])) > 1)
+    run = max(runs, key=lambda own: len(own[1]), default=None)
     if run is None:
         return [(bases, 1)] * bool(bases)
     before, after = bases[: run.start()], bases[run.end(1) :]
-    return [*tandem_blocks(before), (run[3], len(run[1]) // len(run[3])), *tandem_blocks(after)]
+    return [*tandem_blocks(before), (run[2], len(run[1]) // len(run[2])), *tandem_blocks(after)]

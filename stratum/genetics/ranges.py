@@ -20,10 +20,11 @@ Ends = tuple[int, int]
 """The bases before and after the range. A negative number is of bases that are lacking."""
 
 _WINDOW = 16
-_INSIDE = 24
+_INSIDE = 36
 _OFFSETS = np.arange(-_INSIDE, 400)
 # What follows is in mismatched bases.
-_PRIOR = 1.5 * (_OFFSETS < 0) + 1e-3 * abs(_OFFSETS)
+_STOPS_SHORT = 1.5
+"""Without a length to go by, a sequence is rather taken to have a variant than to lack bases."""
 _OTHER_LENGTH = 3.0
 _OTHER_ENDS = 4.0
 _NOT_THIS_LOCUS = 9.0
@@ -52,7 +53,9 @@ class _Fit:
             for mirror in [(locus.right[::-1], locus.usual[::-1])]
             for bases in (sequence.bases, reverse_complement(sequence.bases))
         ]
-        self.forward, self.left, self.right = min(strands, key=lambda s: s[1].min() + s[2].min())
+        self.forward, *misfits = min(strands, key=lambda s: s[1].min() + s[2].min())
+        prior = _STOPS_SHORT * (_OFFSETS < 0) * (not sequence.length) + 1e-3 * abs(_OFFSETS)
+        self.left, self.right = misfits + prior
         given = sequence.length and bases_in(locus.marker, sequence.length) + locus.uncounted
         self.spare = len(sequence.bases) - given if given else None
 
@@ -163,4 +166,4 @@ def _misfits(flank: str, usual: str, bases: str) -> np.ndarray:
     )
     near = (known[: len(flank) + _INSIDE + 1] != own[0]).sum(axis=1)[::-1]
     far = (own[1 : len(_OFFSETS) - len(near) + 1] != known[0]).sum(axis=1)
-    return np.concatenate([near, far]) + _PRIOR
+    return np.concatenate([near, far])

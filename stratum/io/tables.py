@@ -17,7 +17,6 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import some
@@ -48,7 +47,7 @@ class Table:
 
     name: str
     header: list[str]
-    codes: Int[np.ndarray, "rows columns"]
+    codes: np.ndarray
     """Each cell's place in `texts`, which starts with the empty one. Most are padding."""
     texts: np.ndarray
     lines: np.ndarray
