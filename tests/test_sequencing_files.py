@@ -37,7 +37,8 @@ TH01\tCE6_TGAA[6]_-9A>G\t10\nTH01\tCE9.3_TGAA[6]TGA[1]TGAA[3]\t400
 AmelogeninX\tREF\t90\n""",
     "STRait Razor": f"""TH01:6\t68 bases\t{flanked(SIX)}\t200\t300
 TH01:9.3\t83 bases\t{flanked(NINE)}\t0\t400\nTH01:0.0\t0 bases\tSumBelowThreshold\t7\t1
-TH01:6\t68 bases\t{flanked(SIX).replace("G", "N", 1)}\t2\t0\nAmelogenin:0\t28 bases\t{X}\t90\t0\n""",
+TH01:6\t68 bases\t{flanked(SIX).replace("G", "N", 1)}\t2\t0
+Amelogenin:0\t28 bases\t{X}\t90\t0\n""",
     "lusSTR": f"""Locus,Reads,Repeat Sequence,SampleID\nTH01,500,{SIX},case\nTH01,400,{NINE},case
 Amelogenin,90,,case\n""",
     "strands": f"""Sample,Marker,Sequence,Strand,Reads\ncase,TH01,{SIX},+,250

@@ -1,5 +1,6 @@
 """Results are written whole or not at all, never over an input, and with names kept as text."""
 
+import csv
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,11 +97,11 @@ def write_json(content: object, path: str | Path) -> None:
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write a table. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    texts = pd.DataFrame(dict(enumerate(_cells(own) for _, own in table.items())), dtype=object)
-    with replacing(path) as scratch:
-        texts.to_csv(
-            scratch, header=list(map(as_text, table.columns)), index=False, lineterminator="\n"
-        )
+    columns = [_cells(own).tolist() for _, own in table.items()]
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(as_text, table.columns))
+        writer.writerows(zip(*columns, strict=True))
 
 
 def _cells(column: pd.Series) -> np.ndarray:

@@ -31,7 +31,7 @@ MAX_CELLS = 500_000_000
 FRAME = "the table"
 """What messages call a DataFrame."""
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".gz")
-_ROWS_AT_A_TIME = 500
+_ROWS_AT_A_TIME = 10_000
 _SEPARATORS = ",\t;|"
 _TITLE_LINES = 250
 _BLANKS = frozenset({"", "NA", "N/A", "NAN", "NULL", "NONE", "-", "#N/A"})
