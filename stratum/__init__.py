@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from stratum.engine.nuts import Sampling
     from stratum.engine.precision import enable_compile_cache, jit_for_one_core
     from stratum.errors import FitError, InputError, StratumError
+    from stratum.experiments.report import report
+    from stratum.experiments.runs import Run, run
     from stratum.genetics.genotypes import Proposition
     from stratum.genetics.relatives import Relative
     from stratum.genetics.stutter import stutter_coefficients
@@ -77,6 +79,8 @@ _MODULES = {
     "engine.nuts": ["Sampling"],
     "engine.precision": ["enable_compile_cache", "jit_for_one_core"],
     "errors": ["FitError", "InputError", "StratumError"],
+    "experiments.report": ["report"],
+    "experiments.runs": ["Run", "run"],
     "genetics.genotypes": ["Proposition"],
     "genetics.relatives": ["Relative"],
     "genetics.stutter": ["stutter_coefficients"],

@@ -84,10 +84,10 @@ class Case:
         total = written.sum() + sum(new) if new and self.stored["settings"]["normalize"] else 1
         return seen | {"999": total - sum(seen.values())}
 
-    def parameters(self, evidence, stored):
+    def parameters(self, evidence, stored, shares=None):
         used = {own.name for own in evidence.nuisance}
         values = {OURS[key]: value for key, value in stored.items() if OURS.get(key) in used}
-        return evidence.parameters(stored["mx"], **values)
+        return evidence.parameters(shares or stored["mx"], **values)
 
     def edges(self, readings, stutter):
         """For each type and product, the tallest parent, and the first in the table on a tie."""

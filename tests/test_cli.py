@@ -205,7 +205,7 @@ def test_the_questions_after_the_lr(run, tmp_path):
     assert run(f"{study} --out a")[0] == run(f"{study} --model negative-binomial --out b")[0] == 0
     code, output = run("compare a b --out both")
     assert (code, "auc_p_value" in output) == (0, True)
-    assert "also an input" in run("compare a b --out a")[1]
+    assert "are inputs" in run("compare a b --out a")[1]
 
     assert run(f"lr {one} {people} --poi person1 --relative 0,1,0 --out lr.json")[0] == 0
     assert json.loads((tmp_path / "lr.json").read_text())["hd"]["relative"]["of"] == "person1"

@@ -16,6 +16,7 @@ MAY_IMPORT = {
     # Results draw themselves through `plots`, which takes plain tables.
     "analyses": {"models", "components", "engine", "io", "genetics", "binning", "plots"},
     "plots": {"io"},
+    "experiments": {"analyses", "engine", "io", "plots"},
 }
 
 
@@ -29,4 +30,4 @@ def test_each_layer_imports_only_those_below_it():
         if layer in MAY_IMPORT:
             assert used <= {*MAY_IMPORT[layer], layer, "errors", "arrays"}, file
         if layer in ("genetics", "io", "binning"):
-            assert not any(module.startswith("jax") for module in modules), file
+            assert not any(module.split(".")[0] == "jax" for module in modules), file

@@ -320,7 +320,6 @@ def test_a_prior_on_efficiencies_follows_a_weak_marker(sequenced, prior):
         ({"stutter": "forward"}, "none, back, both"),
         ({"model": "molecular"}, "calibration is of the gamma model"),
         ({"model": "euroformix"}, "takes no calibration"),
-        ({"model": "euroformix", "calibration": None}, "not in bracket sequences"),
         ({"model": None, "calibration": None}, "give a calibration"),
         ({"min_frequency": 0}, "minimum frequency"),
     ],

@@ -36,7 +36,11 @@ def test_every_marker_matches_at_the_fixed_parameters(shared, peer, tolerance, c
         evidence, name = case.evidence(), case.stored["id"]
         for side in sides:
             fixed = case.stored[side]["fixed"]
-            parameters = case.parameters(evidence, fixed["params"]).padded(8, 5)
+            shares, known = list(fixed["params"]["mx"]), len(case.stored[side]["known"])
+            if case.stored[side].get("related"):
+                # The peer's relative is its last unknown, and ours is the first.
+                shares.insert(known, shares.pop())
+            parameters = case.parameters(evidence, fixed["params"], shares).padded(8, 5)
             found = by_marker(evidence.likelihood(case.proposition(side)), parameters)[:, 0]
             ours, theirs = (
                 dict(zip(evidence.markers, found.tolist(), strict=True)),

@@ -9,7 +9,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from stratum.analyses.binned import Binning
-from stratum.analyses.display import with_inputs, with_progress
+from stratum.analyses.display import analysis, with_progress
 from stratum.analyses.named_alleles import Namer, Repeats, known_alleles, repeats_by_marker
 from stratum.analyses.saved_bins import Bins, BinsSource, read_bins
 from stratum.binning.bins import (
@@ -48,7 +48,7 @@ class _Marker(NamedTuple):
     runs: np.ndarray
 
 
-@with_inputs
+@analysis
 def bin(
     sizes: Profiles,
     *,

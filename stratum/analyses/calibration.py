@@ -1,15 +1,17 @@
 """Calibrate a signal model from single-source profiles, and keep the result."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.training import with_donors
+from stratum.components.catalogue import Candidates
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
 from stratum.genetics.kit import Threshold, called
@@ -20,6 +22,7 @@ from stratum.io.genotypes import Genotypes
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
 from stratum.models.depth.calibrated import GammaModel, NegativeBinomialModel
+from stratum.models.gaussian.filters import Filters
 from stratum.models.gaussian.model import GaussianModel
 from stratum.models.gaussian.selected import SelectedModel
 from stratum.models.molecular.model import MolecularModel
@@ -71,6 +74,16 @@ class Calibration(Displayed):
         write_document(content | self.model.to_json(), self.destination(path))
 
 
+class CalibrationOptions(TypedDict, total=False):
+    saturation: float
+    filters: Filters
+    amplitudes: pd.DataFrame
+    candidates: Candidates
+    pool_dyes: bool
+    stutter_types: Sequence[str]
+    fewest_stutters: int
+
+
 CalibrationSource = Calibration | Source
 
 
@@ -89,7 +102,7 @@ def read_calibration(source: CalibrationSource) -> Calibration:
         raise InputError(f"{name} is a damaged calibration: {error!r}") from None
 
 
-@with_inputs
+@analysis
 def calibrate(
     profiles: Profiles,
     genotypes: Genotypes | None = None,
@@ -98,7 +111,8 @@ def calibrate(
     model: str | None = None,
     threshold: Threshold = None,
     donor_pattern: str | None = None,
-    **options: Any,
+    device: str | None = None,
+    **options: Unpack[CalibrationOptions],
 ) -> Calibration:
     """Fit a signal model to single-source profiles of typed donors.
 
@@ -111,6 +125,7 @@ def calibrate(
             thresholds. Unless given, it is where the export was cut.
         donor_pattern: In place of `donors`, a regular expression whose group finds the donor in a
             sample's name. With neither, a sample has its donor's name.
+        device: `cpu`, `gpu` or one such as `gpu:1`.
         **options: The model's own. `saturation`, for `molecular` and `gaussian`, is the RFU at
             which the instrument saturates; markers with such a peak are left out, here and in
             every analysis. `gaussian` takes `filters`. `selected` takes those, `candidates` and

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.names import alleles_of
 from stratum.errors import InputError
 from stratum.genetics.kit import called
@@ -15,9 +15,9 @@ from stratum.genetics.notation import DETAIL, Alleles, Notation
 from stratum.genetics.repeat_numbers import RepeatNumbers
 from stratum.genetics.sequences import blocks_of
 from stratum.io.frequencies import read_frequencies
-from stratum.io.genotypes import read_database
+from stratum.io.genotypes import Genotypes, read_database
 from stratum.io.output import write_csv
-from stratum.io.profiles import pick_samples, read_profiles
+from stratum.io.profiles import Profiles, pick_samples, read_profiles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,11 +51,15 @@ class Contents(Displayed):
         lines = [f"{own.file}: {own.kind} ({own.layout})" for own in self.inputs.itertuples()]
         return "\n".join(lines[:8] + ["..."] * (len(lines) > 8)), self.summary.round(4)
 
+    @property
+    def drawable(self) -> bool:  # type: ignore[override]
+        return self.kind == "profiles"
+
     def plot(self, sample: str | None = None) -> "Figure":
         """One profile: the first, unless another is named."""
         from stratum.plots.profiles import plot_profile
 
-        if self.kind != "profiles":
+        if not self.drawable:
             raise InputError(f"only profiles can be drawn, and not {self.kind}")
         return plot_profile(next(iter(pick_samples(self.table, sample or ()).values())))
 
@@ -63,8 +67,10 @@ class Contents(Displayed):
         write_csv(self.table, self.destination(path))
 
 
-@with_inputs
-def read(files: Any, *, kind: str = "profiles", names: str = "sequence") -> Contents:
+@analysis
+def read(
+    files: Profiles | Genotypes, *, kind: str = "profiles", names: str = "sequence"
+) -> Contents:
     """Read files as the analyses would, and report what was taken in, dropped and assumed.
 
     Args:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.carriers import carriers
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.diagnostics import Subject, subjects_of
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.estimates import PROPORTION, maximised
 from stratum.analyses.evidence import describe_settings
 from stratum.analyses.integration import integral_around, named_draws
@@ -48,6 +49,8 @@ class Deconvolution(Displayed):
     """Each contributor's `estimate` and `standard_error`."""
     notes: pd.DataFrame
     settings: dict[str, Any]
+    subjects: Sequence[Subject] = ()
+    """For a report."""
 
     @property
     def top(self) -> pd.DataFrame:
@@ -89,7 +92,7 @@ class Deconvolution(Displayed):
         write_csv(table, self.destination(path))
 
 
-@with_inputs
+@analysis
 def deconvolve(
     evidence: Profiles | Sequence[Profile],
     references: Genotypes | None = None,
@@ -144,7 +147,9 @@ def deconvolve(
     table = table.sort_values("contributor", key=shares.index.get_indexer, kind="stable")
     notes = pd.DataFrame(case.notes, columns=["marker", "note"])
     settings = case.settings | {"method": method, "seed": seed}
-    return Deconvolution(proposition, table.reset_index(drop=True), shares, notes, settings)
+    return Deconvolution(
+        proposition, table.reset_index(drop=True), shares, notes, settings, subjects_of(case, "")
+    )
 
 
 def genotype_probabilities(

@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.estimates import Estimate, maximised
-from stratum.analyses.evidence import describe_settings, observe, replicates_of, working_on
+from stratum.analyses.evidence import Case, describe_settings, observe, replicates_of, working_on
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.propositions import one_proposition
 from stratum.analyses.transforms import FROM, kolmogorov_smirnov, peak_transforms
 from stratum.errors import FitError, InputError
+from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Names, Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
-from stratum.io.profiles import Profiles, read_profiles
+from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.models.base import SignalModel
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Diagnostics(Displayed):
     """The `log_likelihood`, `distance` and `p_value` of the model, then of any rival to it."""
     notes: pd.DataFrame
     settings: dict[str, Any]
+    profile: pd.DataFrame
+    """All the sample's peaks, scored or not."""
 
     @property
     def p_value(self) -> float:
@@ -63,14 +66,59 @@ class Diagnostics(Displayed):
         """The P-P plot, and observed against expected heights by contributor."""
         from stratum.plots.mixtures import plot_fit
 
-        parts = self.peaks.filter(regex=f"^{FROM}").rename(columns=lambda n: n.removeprefix(FROM))
-        return plot_fit(self.peaks, parts, self.p_value, self._display()[0].partition("\n")[0])
+        return plot_fit(
+            self.peaks, self._parts, self.p_value, self._display()[0].partition("\n")[0]
+        )
+
+    def plot_profile(self, sample: str | None = None) -> "Figure":
+        """The electropherogram or reads, with each contributor's part. Of replicates, the first."""
+        from stratum.plots.profiles import plot_profile
+
+        name, peaks = next(iter(pick_samples(self.profile, sample or ()).items()))
+        parts = self._parts.set_index([self.peaks["marker"], self.peaks["allele"]])
+        shares = self.estimate.proportions["estimate"]
+        parts = parts.rename(
+            columns={person: f"{person} ({own:.0%})" for person, own in shares.items()}
+        )
+        return plot_profile(peaks, parts[(self.peaks["sample"] == name).to_numpy()])
+
+    @property
+    def _parts(self) -> pd.DataFrame:
+        return self.peaks.filter(regex=f"^{FROM}").rename(columns=lambda n: n.removeprefix(FROM))
 
     def save(self, path: str | Path) -> None:
         write_csv(self.peaks, self.destination(path))
 
 
-@with_inputs
+class Subject(NamedTuple):
+    """A sample, with all that it takes to check one proposition's fit to it later."""
+
+    label: str
+    peaks: pd.DataFrame
+    model: SignalModel
+    table: Frequencies
+    proposition: Proposition
+
+    def checked(self, seed: int = 0) -> Diagnostics:
+        with working_on(self.peaks):
+            case = observe(self.peaks, self.model, self.table, [self.proposition])
+            (estimate,) = maximised(case.evidence, case.propositions, MixturePrior())
+            peaks = peak_transforms(case.evidence, estimate.proposition, estimate.draw, seed)
+        scores = [(estimate.log_likelihood, *kolmogorov_smirnov(peaks["transform"]))]
+        index = pd.Index([self.model.name], name="model")
+        models = pd.DataFrame(scores, index, ["log_likelihood", "distance", "p_value"])
+        notes, settings = pd.DataFrame(case.notes, columns=["marker", "note"]), case.settings
+        return Diagnostics(
+            estimate, peaks, models, notes, settings | {"seed": seed}, case.profiles[0][0]
+        )
+
+
+def subjects_of(case: Case, *labels: str) -> list[Subject]:
+    pairs = list(zip(labels, case.propositions, strict=True))
+    return [Subject(label, *profile, own) for profile in case.profiles for label, own in pairs]
+
+
+@analysis
 def diagnose(
     evidence: Profiles,
     references: Genotypes | None = None,
@@ -98,22 +146,13 @@ def diagnose(
     if seed < 0:
         raise InputError("the seed cannot be negative")
     proposition = one_proposition(references, contributors, known, typed, theta)
-    runs, scores = replicates_of(read_profiles(evidence), samples), {}
-
-    def check(model: SignalModel) -> tuple[Any, ...]:
-        case = observe(runs, model, table, [proposition])
-        (estimate,) = maximised(case.evidence, case.propositions, MixturePrior())
-        peaks = peak_transforms(case.evidence, estimate.proposition, estimate.draw, seed)
-        scores[model.name] = estimate.log_likelihood, *kolmogorov_smirnov(peaks["transform"])
-        return case, estimate, peaks
-
-    with working_on(runs):
-        case, estimate, peaks = check(model)
-        for rival in getattr(model, "rivals", ()):
-            try:
-                check(rival)
-            except FitError as error:
-                case.notes.append(("all", f"the {rival.name} model is not compared: {error}"))
-    models = pd.DataFrame(scores, ["log_likelihood", "distance", "p_value"]).T.rename_axis("model")
-    notes = pd.DataFrame(case.notes, columns=["marker", "note"])
-    return Diagnostics(estimate, peaks, models, notes, case.settings | {"seed": seed})
+    runs = replicates_of(read_profiles(evidence), samples)
+    result = Subject("", runs, model, table, proposition).checked(seed)
+    for rival in getattr(model, "rivals", ()):
+        try:
+            other = Subject("", runs, rival, table, proposition).checked(seed)
+            result.models.loc[rival.name] = other.models.iloc[0]
+        except FitError as error:
+            reason = f"the {rival.name} model is not compared: {error}"
+            result.notes.loc[len(result.notes)] = "all", reason
+    return result

@@ -1,20 +1,24 @@
 """How results and progress show themselves in a terminal and in a notebook."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from html import escape
 from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
 from stratum.io.output import check_destination
-from stratum.io.record import Record, recording
+from stratum.io.record import ALL, Record, recording
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Item = TypeVar("Item")
 Result = TypeVar("Result", bound="Displayed")
@@ -29,6 +33,12 @@ class Displayed:
     """What was read for it: `kind, file, layout, samples, markers, values, sha256`."""
     notes: pd.DataFrame
     """What was dropped or assumed, in reading and afterwards."""
+
+    drawable = True
+    """Whether `plot` has anything to show."""
+
+    def plot(self) -> "Figure":
+        raise NotImplementedError
 
     def destination(self, path: str | Path) -> str | Path:
         """This path, unless it is one of the inputs."""
@@ -50,13 +60,31 @@ class Displayed:
         return f'<p class="tex2jax_ignore mathjax_ignore"><b>{lines}</b></p>{html}'
 
 
-def with_inputs(analysis: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Keep on an analysis's result what the readers put on record while it ran."""
+def grouped_notes(notes: pd.DataFrame, samples: int | None = None) -> list[str]:
+    """Each note once, with its markers and, in a batch of so many `samples`, whose it is."""
+    lines = []
+    for note, own in notes.groupby("note", sort=False):
+        place = _listed([marker for marker in own["marker"].unique() if marker != ALL], 8)
+        names = [name for name in own.iloc[:, 0].unique() if name not in (ALL, "inputs")]
+        if own.shape[1] > 2 and names:
+            whose = "every sample" if len(names) == samples else _listed(names, 5)
+            place = f"{place} in {whose}" if place else whose
+        lines.append(f"{place}: {note}" if place else str(note))
+    return lines
 
-    @wraps(analysis)
+
+def _listed(names: list[str], most: int) -> str:
+    many = len(names) > most + 1
+    return ", ".join(names[: most if many else None]) + f" and {len(names) - most} more" * many
+
+
+def analysis(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run an analysis on its `device`, and keep on its result what the readers put on record."""
+
+    @wraps(function)
     def recorded(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with recording() as record:
-            result = analysis(*arguments, **options)
+        with recording() as record, _device_of(options):
+            result = function(*arguments, **options)
         notes, own = record.notes_table(), getattr(result, "notes", None)
         if own is not None:
             notes = notes.reindex(columns=own.columns, fill_value="inputs").drop_duplicates()
@@ -66,6 +94,15 @@ def with_inputs(analysis: Callable[Arguments, Result]) -> Callable[Arguments, Re
         return result
 
     return recorded
+
+
+def _device_of(options: Mapping[str, Any]) -> AbstractContextManager[Any]:
+    """On a cluster, it is the workers that must have the device."""
+    if options.get("device") is None or options.get("scheduler") is not None:
+        return nullcontext()
+    from stratum.engine.devices import on_device  # Reading and binning do without JAX.
+
+    return on_device(options["device"])
 
 
 def with_progress(items: Iterable[Item], total: int, label: str, shown: bool) -> Iterator[Item]:

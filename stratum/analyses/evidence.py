@@ -24,8 +24,8 @@ class Case(NamedTuple):
     settings: dict[str, Any]
     propositions: list[Proposition]
     """With people's alleles named as the evidence has them."""
-    peaks: pd.DataFrame
-    """Likewise."""
+    profiles: list[tuple[pd.DataFrame, SignalModel, Frequencies]]
+    """The one, or those of joint evidence."""
 
 
 def replicates_of(peaks: pd.DataFrame, samples: Names) -> pd.DataFrame:
@@ -66,7 +66,13 @@ def observe(
         # A model that knows nothing of relatives would take them as unrelated.
         factorable(evidence)
     notes += all_notes(evidence, table, propositions)
-    return Case(evidence, notes, settings_of(peaks, model, table, evidence), propositions, peaks)
+    return Case(
+        evidence,
+        notes,
+        settings_of(peaks, model, table, evidence),
+        propositions,
+        [(peaks, model, table)],
+    )
 
 
 def everyone_in(propositions: Sequence[Proposition]) -> dict[str, Genotype]:

@@ -81,7 +81,9 @@ def case_of(
     profiles = [own for own in given if isinstance(own, Profile)]
     if not profiles:
         profiles = [Profile(evidence, **of_one)]
-    elif len(profiles) < len(given) or any(not _is_unset(own) for own in of_one.values()):
+    elif len(profiles) < len(given) or any(
+        not _is_unset(own) for name, own in of_one.items() if name != "device"
+    ):
         raise InputError("for joint evidence, each Profile has its own files, samples and model")
     if len(profiles) > MAX_PROFILES:
         raise InputError(f"the limit is {MAX_PROFILES} profiles, not {len(profiles)}")
@@ -134,7 +136,7 @@ def _joined(read: list[_Read], propositions: Sequence[Proposition], same: bool) 
     notes = all_notes(joint, table, [own.with_people(finely) for own in propositions])
     samples = [sample for own in settings for sample in own["samples"]]
     shared = {"samples": samples, "profiles": settings} | joint.settings
-    return Case(joint, notes, shared, list(propositions), pd.concat(own.peaks for own in read))
+    return Case(joint, notes, shared, list(propositions), [own[1:] for own in read])
 
 
 def _all_names(read: list[_Read], people: dict[str, Genotype]) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.diagnostics import Subject, subjects_of
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.draws import Posterior
 from stratum.analyses.estimates import PROPORTION, Estimate, maximised
 from stratum.analyses.evidence import describe_settings
@@ -44,6 +45,8 @@ class LikelihoodRatio(Displayed):
     notes: pd.DataFrame
     """Markers that went unused, and whatever was assumed or stands out: `marker, note`."""
     settings: dict[str, Any]
+    subjects: Sequence[Subject] = ()
+    """For a report: each profile under Hp and under Hd."""
 
     @property
     def log10_lr(self) -> float:
@@ -139,7 +142,7 @@ def _diagnostics(posterior: Posterior) -> dict[str, float]:
     }
 
 
-@with_inputs
+@analysis
 def lr(
     evidence: Profiles | Sequence[Profile],
     references: Genotypes | None = None,
@@ -219,4 +222,6 @@ def lr(
         ]
     settings = case.settings | {"method": method} | ({"seed": seed} if method != "maximise" else {})
     notes_table = pd.DataFrame(notes, columns=["marker", "note"])
-    return LikelihoodRatio(estimates[0], estimates[1], notes_table, settings)
+    return LikelihoodRatio(
+        estimates[0], estimates[1], notes_table, settings, subjects_of(case, "Hp", "Hd")
+    )

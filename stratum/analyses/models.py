@@ -14,6 +14,8 @@ from stratum.models.depth.euroformix import STUTTER, EuroformixModel
 class ModelOptions(TypedDict, total=False):
     """The options that every analysis takes. One that the model has no use for is an error."""
 
+    device: str | None
+    """`cpu`, `gpu` or one such as `gpu:1`. Unless given, JAX takes a GPU if it finds one."""
     model: str | PeakModel | SignalModel | None
     """The calibration's own, unless given. `euroformix` and your own models take no calibration."""
     threshold: Threshold
@@ -47,6 +49,7 @@ def choose_model(
     for name in sorted(options.keys() - ModelOptions.__optional_keys__)[:1]:
         raise TypeError(f"got an unexpected keyword argument {name!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given.pop("device", None)
     model = _unconfigured(calibration, given.pop("model", None))
     for name in [name for name in given if name not in model.options][:1]:
         raise InputError(f"the {model.name} model has no option {name.replace('_', '-')}")

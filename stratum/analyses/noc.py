@@ -2,30 +2,34 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.batch import OK, for_each, room_for
+from stratum.analyses.batch import OK, Batch, Outcome, room_for
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.diagnostics import Subject
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.evidence import observe
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.posterior import MixturePrior, count_priors, log_posterior, weigh_counts
 from stratum.analyses.propositions import one_proposition
-from stratum.errors import FitError, InputError, StratumError
+from stratum.errors import FitError, InputError
+from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
-from stratum.models.base import EMPTY_PROFILE, Evidence
+from stratum.models.base import EMPTY_PROFILE, SignalModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_DRAWN = 6
 _LOG_ODDS_OF_DNA = np.log(100)
 """A profile is only noise unless some number of people makes it this much more probable."""
 
@@ -42,6 +46,8 @@ class ContributorCounts(Displayed):
     notes: pd.DataFrame
     """Markers that went unused, or at which something was assumed: `sample, marker, note`."""
     settings: dict[str, Any]
+    subjects: Sequence[Subject] = ()
+    """For a report: each of a few samples, with its most probable number of people."""
 
     @property
     def posterior(self) -> pd.DataFrame:
@@ -69,7 +75,7 @@ def posterior_of(table: pd.DataFrame) -> pd.DataFrame:
     return posterior.rename(columns=lambda name: int(name[2:])).rename_axis(columns="contributors")
 
 
-@with_inputs
+@analysis
 def noc(
     profiles: Profiles,
     calibration: CalibrationSource | None = None,
@@ -90,6 +96,8 @@ def noc(
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
+    scheduler: Any = None,
+    checkpoint: str | Path | None = None,
     **options: Unpack[ModelOptions],
 ) -> ContributorCounts:
     """The posterior probability of each number of contributors, for every sample.
@@ -114,8 +122,10 @@ def noc(
             Only the molecular model can tell.
         precision: The standard error to reach in each log evidence that matters.
         seed: With the same seed, a sample gets the same result wherever it stands in the batch.
-        workers: Samples to count at once. Unless given, one for each core, up to 8.
+        workers: Samples to count at once. Unless given, one for each core.
         progress: Show a progress bar in a terminal or notebook.
+        scheduler: The address of a Dask scheduler, a client, or `local` for a process on each core.
+        checkpoint: A file in which each sample is saved as it ends. The same call resumes from it.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
     model = suited_to("counting", choose_model(calibration, **options), options)
@@ -130,37 +140,28 @@ def noc(
     table = read_frequencies(frequencies, min_frequency)
     by_sample = pick_samples(read_profiles(profiles), samples)
 
-    def weigh(evidence: Evidence, propositions: list[Proposition]) -> dict[str, Any]:
-        integrals = weigh_counts(evidence, propositions, log_priors, mixture_prior, precision, seed)
-        values, errors = np.array([(own.log_value, own.error) for own in integrals]).T
-        if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA:
-            raise InputError(f"{EMPTY_PROFILE}: its peaks could all be noise")
-        posterior = np.exp(log_posterior(integrals, log_priors))
-        mc_error = errors[posterior > 0.01].max()
-        if mc_error > max(0.5, precision):
-            raise FitError("the integral over mixture proportions did not converge")
-        row = {"status": OK, "noc": counts[posterior.argmax()], "mc_error": mc_error}
-        row |= {f"p_{count}": 0.0 for count in range(1, counts[0])}
-        for name, column in [("p", posterior), ("log_evidence", values), ("error", errors)]:
-            row |= {f"{name}_{count}": value for count, value in zip(counts, column, strict=True)}
-        return row
-
-    applied: dict[str, dict[str, Any]] = {}
-
-    def count_one(peaks: pd.DataFrame) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-        evidence, notes, _, named, _ = observe(peaks, model, table, propositions)
-        applied[peaks["sample"].iloc[0]] = evidence.settings
-        with room_for(evidence, largest):
-            return weigh(evidence, named), notes
-
-    found = for_each(count_one, list(by_sample.values()), "Counting", progress, workers)
-    done = [({"status": str(own)}, []) if isinstance(own, StratumError) else own for own in found]
+    job = partial(
+        _count,
+        model=model,
+        frequencies=table,
+        propositions=propositions,
+        prior=log_priors,
+        mixture_prior=mixture_prior,
+        precision=precision,
+        seed=seed,
+    )
+    batch = Batch(workers, progress, scheduler, checkpoint, options.get("device"))
+    done = batch.run("Counting", job, by_sample)
 
     numbers = range(1, max_contributors + 1)
-    rows = pd.DataFrame([row for row, _ in done], pd.Index(list(by_sample), name="sample"))
+    rows = pd.DataFrame(
+        [{name: column[0] for name, column in own.columns.items()} for own in done.values()],
+        pd.Index(list(done), name="sample"),
+    )
     columns = [f"{name}_{count}" for name in ("p", "log_evidence") for count in numbers]
     results_table = rows.reindex(columns=["status", "noc", *columns, "mc_error"])
-    notes = [(name, *note) for name, (_, own) in zip(by_sample, done, strict=True) for note in own]
+    notes = [(name, *note) for name, own in done.items() for note in own.notes]
+    counted = [name for name, own in done.items() if not own.failure]
     return ContributorCounts(
         table=results_table.astype({"noc": "Int64"}).reset_index(),
         errors=rows.reindex(columns=[f"error_{n}" for n in numbers]).set_axis(numbers, axis=1),
@@ -171,7 +172,7 @@ def noc(
             "theta": theta,
             "typed": list(absent),
             "threshold": options.get("threshold"),
-            "by_sample": {name: applied[name] for name in by_sample if name in applied},
+            "by_sample": {name: done[name].settings for name in counted},
             "min_frequency": table.minimum,
             "prior": dict(zip(counts, np.exp(log_priors).tolist(), strict=True)),
             "concentration": concentration,
@@ -180,4 +181,44 @@ def noc(
             "precision": precision,
             "seed": seed,
         },
+        subjects=[
+            Subject(
+                "",
+                by_sample[name],
+                model,
+                table,
+                propositions[int(rows.at[name, "noc"]) - counts[0]],
+            )
+            for name in counted
+            if len(done) <= _MOST_DRAWN
+        ],
     )
+
+
+def _count(
+    peaks: pd.DataFrame,
+    *,
+    model: SignalModel,
+    frequencies: Frequencies,
+    propositions: list[Proposition],
+    prior: np.ndarray,
+    mixture_prior: MixturePrior,
+    precision: float,
+    seed: int,
+) -> Outcome:
+    case = observe(peaks, model, frequencies, propositions)
+    evidence, counts = case.evidence, [own.contributors for own in propositions]
+    with room_for(evidence, case.propositions[-1]):
+        integrals = weigh_counts(evidence, case.propositions, prior, mixture_prior, precision, seed)
+    values, errors = np.array([(own.log_value, own.error) for own in integrals]).T
+    if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA:
+        raise InputError(f"{EMPTY_PROFILE}: its peaks could all be noise")
+    posterior = np.exp(log_posterior(integrals, prior))
+    mc_error = errors[posterior > 0.01].max()
+    if mc_error > max(0.5, precision):
+        raise FitError("the integral over mixture proportions did not converge")
+    row = {"status": OK, "noc": counts[posterior.argmax()], "mc_error": mc_error}
+    row |= {f"p_{count}": 0.0 for count in range(1, counts[0])}
+    for name, column in [("p", posterior), ("log_evidence", values), ("error", errors)]:
+        row |= {f"{name}_{count}": value for count, value in zip(counts, column, strict=True)}
+    return Outcome({name: [own] for name, own in row.items()}, case.notes, evidence.settings)

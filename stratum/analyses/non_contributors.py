@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.evidence import replicates_of, working_on
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.propositions import one_proposition
@@ -74,7 +74,7 @@ class NonContributors(Displayed):
         )
 
 
-@with_inputs
+@analysis
 def non_contributors(
     evidence: Profiles,
     references: Genotypes | None = None,

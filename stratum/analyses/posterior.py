@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Array
 
+from stratum.engine import devices
+from stratum.engine.gather import gathered
 from stratum.engine.integrate import BATCH, ROUGH, Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.precision import jit_for_one_core
@@ -65,16 +68,20 @@ def integrate(
     likelihood = evidence.likelihood(proposition)
     space = prior.space(proposition, evidence)
 
-    def log_likelihood(points: Points) -> Array:
+    evaluate = _evaluate_together if devices.is_accelerator() else _evaluate_alone
+
+    def log_likelihood(points: Points) -> Any:
         parameters = prior.parameters(space, points)
-        return _evaluate(likelihood, parameters.padded(MAX_CONTRIBUTORS, max(8, space.nuisance)))
+        return evaluate(likelihood, parameters.padded(MAX_CONTRIBUTORS, max(8, space.nuisance)))
 
     return Integral(log_likelihood, space, rng, guesses)
 
 
-@jit_for_one_core
 def _evaluate(likelihood: Likelihood, parameters: MixtureParameters) -> Array:
     return likelihood(parameters)
+
+
+_evaluate_alone, _evaluate_together = jit_for_one_core(_evaluate), gathered(_evaluate)
 
 
 def weigh_counts(

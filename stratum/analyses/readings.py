@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource, read_calibration
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.training import peak_records
 from stratum.components.gaussian import Reading, log_reading
 from stratum.engine.precision import double_precision
@@ -68,7 +68,7 @@ def _curves(model: FourSourceModel, marker: str, component: str) -> pd.DataFrame
     return pd.DataFrame({name: np.asarray(values) for name, values in columns.items()})
 
 
-@with_inputs
+@analysis
 def readings(
     calibration: CalibrationSource,
     profiles: Profiles | None = None,

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import with_inputs
+from stratum.analyses.display import analysis
 from stratum.analyses.draws import Posterior
 from stratum.analyses.integration import sampled
 from stratum.analyses.joint import case_of
@@ -32,7 +32,7 @@ from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem
 _PRIOR_SD = 2.5
 
 
-@with_inputs
+@analysis
 def mixture_posterior(
     evidence: Profiles,
     proposition: Proposition,
@@ -54,7 +54,7 @@ def mixture_posterior(
         return sampled(case.evidence, case.propositions[0], MixturePrior(), sampling)
 
 
-@with_inputs
+@analysis
 def calibration_posterior(
     profiles: Profiles,
     genotypes: Genotypes | None = None,

@@ -24,6 +24,7 @@ class Bins(Displayed):
     """Each marker's bins, and how often each allele was seen. It holds no sample's name."""
 
     markers: Mapping[str, MarkerBins]
+    drawable = False
 
     @cached_property
     def _names(self) -> dict[str, str]:

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.noc import ContributorCounts, posterior_of
 from stratum.errors import InputError
 from stratum.genetics.genotypes import match_names
@@ -16,6 +17,7 @@ from stratum.genetics.names import AMELOGENIN, identity, is_sex_linked
 from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import BACK, FORWARD, STUTTER_TYPES, product_of
 from stratum.io.counts import read_counts, read_truth
+from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
 from stratum.models.depth.readings import merged_calls
@@ -53,6 +55,9 @@ class Score(Displayed):
         low, high = np.percentile(means, [2.5, 97.5], axis=0)
         values = self.samples[list(_MEASURES)].mean()
         return pd.DataFrame({"value": values, "low": low, "high": high}).rename(_MEASURES)
+
+    def save(self, path: str | Path) -> None:
+        write_csv(self.samples, self.destination(path))
 
     @property
     def confusion(self) -> pd.DataFrame:
@@ -94,7 +99,7 @@ class Score(Displayed):
         return plot_score(self.confusion, self.reliability)
 
 
-@with_inputs
+@analysis
 def score(
     counts: ContributorCounts | Source, truth: Source, profiles: Profiles | None = None
 ) -> Score:

@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.batch import OK, for_each, room_for
+from stratum.analyses.batch import OK, Batch, Outcome, room_for
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.evidence import all_notes, observe_with_room
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.names import named_alike
 from stratum.analyses.people import incomparable
 from stratum.analyses.posterior import count_priors
 from stratum.analyses.screening import Screened, screen
-from stratum.errors import InputError, StratumError
+from stratum.errors import InputError
 from stratum.genetics.database import Database
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Names, Proposition, listed
@@ -148,7 +149,7 @@ def only(count: int) -> list[float]:
     return [0.0] * (count - 1) + [1.0]
 
 
-@with_inputs
+@analysis
 def search(
     profiles: Profiles,
     references: Genotypes,
@@ -168,6 +169,8 @@ def search(
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
+    scheduler: Any = None,
+    checkpoint: str | Path | None = None,
     **options: Unpack[ModelOptions],
 ) -> Search:
     """The integrated LR of every reference against every sample, with `lr`'s propositions.
@@ -186,7 +189,7 @@ def search(
         above: Keep only the rows with a log10 LR above this, and each sample's highest.
         refine: How many of a sample's references may get an integral of their own, if their LR
             could exceed 0.01 and its error is over 0.05 in log10.
-        seed, workers, progress: As for `noc`.
+        seed, workers, progress, scheduler, checkpoint: As for `noc`.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
     if contributors is not None and prior is not None:
@@ -210,19 +213,18 @@ def search(
     if above is None and len(by_sample) * len(database) > MAX_ROWS:
         raise InputError(f"the limit is {MAX_ROWS:,} rows; keep only those above some log10 LR")
 
-    def search_one(peaks: pd.DataFrame) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
-        rows, notes, *_ = searcher(peaks, database, propositions, prior)
-        rows = rows.sort_values("log10_lr", ascending=False, kind="stable", ignore_index=True)
-        kept = ~(rows["log10_lr"] <= (-np.inf if above is None else above)) | (rows.index == 0)
-        return rows[kept], notes
-
-    tables, notes = [], []
-    found = for_each(search_one, list(by_sample.values()), "Searching", progress, workers)
-    for name, own in zip(by_sample, found, strict=True):
-        failed = isinstance(own, StratumError)
-        rows, own_notes = (pd.DataFrame({"status": [str(own)]}), []) if failed else own  # type: ignore[misc]
-        tables.append(rows.assign(sample=name))
-        notes += [(name, *note) for note in own_notes]
+    job = partial(
+        _search_one,
+        searcher=searcher,
+        references=database,
+        propositions=propositions,
+        prior=prior,
+        above=above,
+    )
+    batch = Batch(workers, progress, scheduler, checkpoint, options.get("device"))
+    done = batch.run("Searching", job, by_sample)
+    tables = [pd.DataFrame(own.columns).assign(sample=name) for name, own in done.items()]
+    notes = [(name, *note) for name, own in done.items() for note in own.notes]
     settings = {"model": model.name, "method": "integrated", "theta": theta, "seed": seed}
     settings |= {"contributors": contributors, "references": len(database), "shown": most + 1}
     settings |= {"known": list(propositions[0].known), "typed": list(searcher.typed)}
@@ -233,3 +235,18 @@ def search(
         pd.DataFrame(notes, columns=["sample", "marker", "note"]),
         settings | {"min_frequency": table.minimum, "threshold": options.get("threshold")},
     )
+
+
+def _search_one(
+    peaks: pd.DataFrame,
+    *,
+    searcher: Searcher,
+    references: Database,
+    propositions: Sequence[Proposition],
+    prior: Sequence[float] | None,
+    above: float | None,
+) -> Outcome:
+    rows, notes, *_ = searcher(peaks, references, propositions, prior)
+    rows = rows.sort_values("log10_lr", ascending=False, kind="stable", ignore_index=True)
+    kept = ~(rows["log10_lr"] <= (-np.inf if above is None else above)) | (rows.index == 0)
+    return Outcome.of(rows[kept], notes)

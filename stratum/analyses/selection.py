@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from stratum.analyses.display import Displayed, with_inputs, with_progress
+from stratum.analyses.display import Displayed, analysis, with_progress
 from stratum.analyses.training import peak_records
 from stratum.components.candidate import Candidate
 from stratum.components.catalogue import PARTS, Candidates, pick_candidates
@@ -165,7 +165,7 @@ def _choose(table: pd.DataFrame) -> str:
     return str(near.sort_values(["parameters", "error"]).index[0])
 
 
-@with_inputs
+@analysis
 def select(
     profiles: Profiles,
     genotypes: Genotypes | None = None,
@@ -240,6 +240,7 @@ def select(
 def as_records(
     profiles: Profiles, genotypes: Genotypes | None, donors: Source | None, **options: Any
 ) -> pd.DataFrame:
+    options.pop("device", None)
     if isinstance(profiles, pd.DataFrame) and "component" in profiles:
         if genotypes is not None or donors is not None or options:
             raise InputError("these are records already, and take no genotypes or options")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, with_inputs, with_progress
+from stratum.analyses.display import Displayed, analysis, with_progress
 from stratum.analyses.models import ModelOptions, choose_model
 from stratum.analyses.posterior import MixturePrior
 from stratum.engine.precision import double_precision
@@ -68,7 +68,7 @@ class Simulation(Displayed):
             write_csv(table, claim_folder(folder) / name)
 
 
-@with_inputs
+@analysis
 def simulate(
     calibration: CalibrationSource | None = None,
     frequencies: FrequencySource | None = None,

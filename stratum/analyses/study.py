@@ -1,14 +1,17 @@
 """Run a validation study: every reference against every sample whose donors are known."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.batch import OK, for_each, room_for
+from stratum.analyses.batch import OK, Batch, Outcome, room_for
 from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import with_inputs
+from stratum.analyses.display import analysis
 from stratum.analyses.estimates import maximised
 from stratum.analyses.evidence import observe
 from stratum.analyses.lr import METHODS
@@ -39,10 +42,9 @@ _MEASURED = [
     "fit_p_hd",
     "status",
 ]
-_Rows = tuple[pd.DataFrame, list[tuple[str, str]]]
 
 
-@with_inputs
+@analysis
 def validate(
     profiles: Profiles,
     references: Genotypes,
@@ -58,6 +60,8 @@ def validate(
     seed: int = 0,
     workers: int | None = None,
     progress: bool = True,
+    scheduler: Any = None,
+    checkpoint: str | Path | None = None,
     **options: Unpack[ModelOptions],
 ) -> Validation:
     """Compare every reference with every sample, and set the LRs against the truth.
@@ -66,12 +70,13 @@ def validate(
         profiles, references, frequencies, calibration, theta, min_frequency: As for `search`.
         truth: A table of `sample, donors`. A column `known` names donors who are known under both
             propositions, and `contributors` counts any who are not among the references too.
-            Samples that it leaves out are skipped, and its other columns are kept.
+            Samples that it leaves out are skipped, and its other columns are kept. A name with `*`
+            stands for all the samples that match it.
         method: `integrate` as `search` does, or `maximise` each LR as `lr` does.
         max_contributors: Average over the posterior of the number of contributors up to this, in
             place of taking the true number. It needs `integrate`.
         samples: Take only the samples with these names.
-        seed, workers, progress: As for `noc`.
+        seed, workers, progress, scheduler, checkpoint: As for `noc`.
         **options: The `model`, `threshold`, `kit` and the rest of `ModelOptions`.
     """
     averaged = max_contributors is not None
@@ -87,7 +92,7 @@ def validate(
 
     by_sample = pick_samples(read_profiles(profiles), samples)
     truths = read_donor_lists(truth, database.names)
-    found = match_names(by_sample, truths)
+    found = _rows_of(list(by_sample), list(truths))
     for name in [name for name in by_sample if name not in found and listed(samples)][:1]:
         raise InputError(f"the truth has no row for sample {name!r}")
     if not 0 < len(found) * len(database) <= MAX_COMPARISONS:
@@ -96,31 +101,20 @@ def validate(
             f"{len(found)} of the samples"
         )
 
-    def others(own: Truth) -> Database:
-        return database.subset(~pd.Index(database.names).isin(own.known))
-
-    def compare_one(name: str) -> _Rows:
-        own = truths[found[name]]
-        known = {n: database.person(int(np.argmax(database.names == n))) for n in own.known}
-        if method == "maximise":
-            return _maximised(searcher, by_sample[name], others(own), known, own.contributors)
-        propositions = searcher.propositions(known, max_contributors or own.contributors)
-        prior = None if averaged else only(own.contributors)
-        rows, notes, evidence, screened, people = searcher(
-            by_sample[name], others(own), propositions, prior
-        )
-        fit = _fit_p_value(evidence, screened.proposition, screened.typical, seed)
-        return rows.assign(drop_outs=_drop_outs(evidence, people), fit_p_hd=fit), notes
+    job = partial(
+        _compare, searcher=searcher, references=database, method=method, most=max_contributors
+    )
+    batch = Batch(workers, progress, scheduler, checkpoint, options.get("device"))
+    done = batch.run(
+        "Validating", job, {name: (by_sample[name], truths[found[name]]) for name in found}
+    )
 
     tables, notes = [], []
-    results = for_each(compare_one, list(found), "Validating", progress, workers)
-    for name, result in zip(found, results, strict=True):
+    for name, outcome in done.items():
         own = truths[found[name]]
-        people = pd.Series(others(own).names)
-        rows, own_notes = (
-            (pd.DataFrame({"status": str(result)}, people.index), [])
-            if isinstance(result, StratumError)
-            else result
+        people = pd.Series(_others(database, own).names)
+        rows = pd.DataFrame(
+            {"status": outcome.failure} if outcome.failure else outcome.columns, people.index
         )
         first = {
             "model": model.name,
@@ -131,7 +125,7 @@ def validate(
         rows = pd.DataFrame(first).join(rows.reindex(columns=_MEASURED))
         rows = rows.assign(method=METHODS[method], theta=theta)
         tables.append(rows.assign(**{k: v for k, v in own.others.items() if k not in rows}))
-        notes += [(name, *note) for note in own_notes]
+        notes += [(name, *note) for note in outcome.notes]
     notes += [(name, "all", "skipped: not in the truth") for name in by_sample if name not in found]
     notes += [
         (name, "all", "in the truth, but has no profile")
@@ -144,13 +138,49 @@ def validate(
     )
 
 
+def _rows_of(samples: list[str], rows: list[str]) -> dict[str, str]:
+    """The truth's row for each sample: its own, or else the one pattern that it matches."""
+    found, patterns = match_names(samples, rows), [own for own in rows if "*" in own]
+    for sample in [own for own in samples if own not in found]:
+        matches = [own for own in patterns if fnmatchcase(sample, own)]
+        if len(matches) > 1:
+            raise InputError(f"the truth's {matches[0]!r} and {matches[1]!r} both match {sample!r}")
+        if matches:
+            found[sample] = matches[0]
+    return {sample: found[sample] for sample in samples if sample in found}
+
+
+def _others(database: Database, truth: Truth) -> Database:
+    return database.subset(~pd.Index(database.names).isin(truth.known))
+
+
+def _compare(
+    sample: tuple[pd.DataFrame, Truth],
+    *,
+    searcher: Searcher,
+    references: Database,
+    method: str,
+    most: int | None,
+) -> Outcome:
+    peaks, truth = sample
+    others = _others(references, truth)
+    known = {n: references.person(int(np.argmax(references.names == n))) for n in truth.known}
+    if method == "maximise":
+        return _maximised(searcher, peaks, others, known, truth.contributors)
+    propositions = searcher.propositions(known, most or truth.contributors)
+    prior = None if most else only(truth.contributors)
+    rows, notes, evidence, screened, people = searcher(peaks, others, propositions, prior)
+    fit = _fit_p_value(evidence, screened.proposition, screened.typical, searcher.seed)
+    return Outcome.of(rows.assign(drop_outs=_drop_outs(evidence, people), fit_p_hd=fit), notes)
+
+
 def _maximised(
     searcher: Searcher,
     peaks: pd.DataFrame,
     database: Database,
     known: Mapping[str, Genotype],
     count: int,
-) -> _Rows:
+) -> Outcome:
     rows: list[dict[str, Any]] = []
     notes: dict[tuple[str, str], None] = {}
     searcher.propositions(known, count)
@@ -172,7 +202,7 @@ def _maximised(
         drop_outs = _drop_outs(evidence, read_database({name: hp.known[name]}))[0]
         rows.append(dict(zip(_MEASURED, (count, log10_lr, 0.0, drop_outs, *fits, OK), strict=True)))
         notes |= dict.fromkeys(case.notes)
-    return pd.DataFrame(rows), list(notes)
+    return Outcome.of(pd.DataFrame(rows), list(notes))
 
 
 def _fit_p_value(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from stratum.analyses import discrimination
 from stratum.analyses.discrimination import Z_95, area_and_error, log_lr_cost, placements
-from stratum.analyses.display import Displayed, with_inputs
+from stratum.analyses.display import Displayed, analysis
 from stratum.errors import InputError
 from stratum.io.output import replace_in_folder, write_csv
 from stratum.io.studies import read_comparisons
@@ -178,7 +178,7 @@ def _sides(comparisons: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 Study = Validation | Source
 
 
-@with_inputs
+@analysis
 def compare(studies: Sequence[Study] | Mapping[str, Study]) -> Validation:
     """Model against model, from results of `validate`, their folders or their `comparisons`.
 

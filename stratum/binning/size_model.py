@@ -87,8 +87,17 @@ def _searched(fit: Fit, sizes: Sizes, saved: bool) -> Fit:
 
 
 def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[Fit]:
+    plain = Spectrum.of(sizes)
+    straightened, bend = plain.straightened(repeat)
+    # Alleles between whole repeats, as at SE33, can pass for a bend.
+    for spectrum, own in [(plain, 0.0), *[(straightened, bend)] * bool(bend)]:
+        yield from _starts_on(spectrum, own, sizes, repeat, runs, off_lattice)
+
+
+def _starts_on(
+    spectrum: Spectrum, bend: float, sizes: Sizes, repeat: int, runs: int, off_lattice: str
+) -> Iterator[Fit]:
     """Broad bins at the repeat's period and narrow ones at a base's, with runs aligned or not."""
-    spectrum, bend = Spectrum.of(sizes).straightened(repeat)
     by_repeat, by_base = spectrum.phasors(repeat), spectrum.phasors(1)
     room = np.array([sizes.values.min() - FURTHEST, sizes.values.max() + FURTHEST])
     for bases, aligned in [(repeat, False), (1, False), (repeat, True)][: 2 + (runs > 1)]:

@@ -7,6 +7,7 @@ import typer
 
 from stratum.cli.binning import bin
 from stratum.cli.casework import lr, noc
+from stratum.cli.experiments import run
 from stratum.cli.follow_up import deconvolve, diagnose, non_contributors, search
 from stratum.cli.reading import read
 from stratum.cli.reporting import tell
@@ -26,7 +27,7 @@ for panel, commands in {
     "Casework": (noc, lr, deconvolve, diagnose, search, non_contributors),
     "Calibration": (calibrate, select, readings),
     "Files": (read, bin),
-    "Studies": (validate, compare, score, simulate, demo),
+    "Studies": (run, validate, compare, score, simulate, demo),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -22,8 +22,10 @@ from stratum.cli.options import (
     Relationship,
     RelativeOf,
     Replicates,
+    Report,
     SameProportions,
     Samples,
+    Scheduler,
     Seed,
     Theta,
     Typed,
@@ -32,7 +34,7 @@ from stratum.cli.options import (
     numbers,
 )
 from stratum.cli.propositions import evidence_of, relative_of
-from stratum.cli.reporting import finish, prepare, tell_failures, tell_notes
+from stratum.cli.reporting import finish, prepare, resumable, tell_failures, tell_notes
 
 
 @takes_model()
@@ -59,11 +61,13 @@ def noc(
     ] = None,
     seed: Seed = 0,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     plot: Plot = None,
+    report: Report = None,
     **model: Any,
 ) -> None:
     """Give the posterior of the number of contributors to each sample."""
-    prepare(out, plot, inputs=[*profiles, frequencies, references, *model.values()])
+    prepare(out, plot, inputs=[*profiles, frequencies, references, *model.values()], report=report)
     options = given(
         max_contributors=max_contributors,
         prior=numbers(prior, "--prior"),
@@ -78,9 +82,13 @@ def noc(
         precision=precision,
         seed=seed,
         workers=workers,
+        scheduler=scheduler,
     )
-    result = stratum.noc(profiles, frequencies=frequencies, **options, **model)
-    finish(result, out, plot)
+    with resumable(out) as checkpoint:
+        result = stratum.noc(
+            profiles, frequencies=frequencies, checkpoint=checkpoint, **options, **model
+        )
+        finish(result, out, plot, report)
     tell_notes(result.notes, result.table["noc"].count())
     tell_failures(result.table["status"], "not counted")
 
@@ -104,6 +112,7 @@ def lr(
     method: Annotated[str, Option(help="maximise, integrate or nuts.")] = "maximise",
     seed: Seed = 0,
     plot: Plot = None,
+    report: Report = None,
     **model: Any,
 ) -> None:
     """Give the likelihood ratio for a person of interest being in a sample.
@@ -111,7 +120,7 @@ def lr(
     With --relative, Hd has their relative in their place, or someone else's with --relative-of.
     """
     profiles, files = evidence_of(evidence, joint)
-    prepare(out, plot, inputs=[*files, references, frequencies, *model.values()])
+    prepare(out, plot, inputs=[*files, references, frequencies, *model.values()], report=report)
     result = stratum.lr(
         profiles,
         references,
@@ -125,5 +134,5 @@ def lr(
         **given(known=known, typed=typed, samples=sample, theta=theta),
         **model,
     )
-    finish(result, out, plot)
+    finish(result, out, plot, report)
     tell_notes(result.notes)

@@ -20,8 +20,10 @@ from stratum.cli.options import (
     Relationship,
     RelativeOf,
     Replicates,
+    Report,
     SameProportions,
     Samples,
+    Scheduler,
     Seed,
     Theta,
     Typed,
@@ -30,7 +32,7 @@ from stratum.cli.options import (
     numbers,
 )
 from stratum.cli.propositions import evidence_of, relative_of
-from stratum.cli.reporting import finish, prepare, tell_failures, tell_notes
+from stratum.cli.reporting import finish, prepare, resumable, tell_failures, tell_notes
 
 Given = Annotated[
     int | None, Option(help="People in a sample.", show_default="averaged over the posterior")
@@ -60,11 +62,12 @@ def deconvolve(
     method: Annotated[str, Option(help="integrate or maximise.")] = "integrate",
     seed: Seed = 0,
     plot: Plot = None,
+    report: Report = None,
     **model: Any,
 ) -> None:
     """Give each contributor's genotype probabilities and proportion."""
     profiles, files = evidence_of(evidence, joint)
-    prepare(out, plot, inputs=[*files, references, frequencies, *model.values()])
+    prepare(out, plot, inputs=[*files, references, frequencies, *model.values()], report=report)
     result = stratum.deconvolve(
         profiles,
         references,
@@ -77,7 +80,7 @@ def deconvolve(
         **given(known=known, typed=typed, samples=sample, theta=theta),
         **model,
     )
-    finish(result, out, plot)
+    finish(result, out, plot, report)
     tell_notes(result.notes)
 
 
@@ -94,15 +97,16 @@ def diagnose(
     theta: Theta = None,
     seed: Seed = 0,
     plot: Plot = None,
+    report: Report = None,
     **model: Any,
 ) -> None:
     """Check how well the model fits a sample."""
-    prepare(out, plot, inputs=[*evidence, references, frequencies, *model.values()])
+    prepare(out, plot, inputs=[*evidence, references, frequencies, *model.values()], report=report)
     options = given(known=known, typed=typed, samples=sample, theta=theta, seed=seed) | model
     result = stratum.diagnose(
         evidence, references, frequencies, contributors=contributors, **options
     )
-    finish(result, out, plot)
+    finish(result, out, plot, report)
     tell_notes(result.notes)
 
 
@@ -123,11 +127,13 @@ def search(
     refine: Refine = None,
     seed: Seed = 0,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     plot: Plot = None,
+    report: Report = None,
     **model: Any,
 ) -> None:
     """Give the integrated LR of every reference against every sample."""
-    prepare(out, plot, inputs=[*profiles, references, frequencies, *model.values()])
+    prepare(out, plot, inputs=[*profiles, references, frequencies, *model.values()], report=report)
     options = given(
         contributors=contributors,
         max_contributors=max_contributors,
@@ -140,9 +146,13 @@ def search(
         refine=refine,
         seed=seed,
         workers=workers,
+        scheduler=scheduler,
     )
-    result = stratum.search(profiles, references, frequencies, **options, **model)
-    finish(result, out, plot)
+    with resumable(out) as checkpoint:
+        result = stratum.search(
+            profiles, references, frequencies, checkpoint=checkpoint, **options, **model
+        )
+        finish(result, out, plot, report)
     tell_notes(result.notes)
     tell_failures(result.table["status"], "rows have no LR")
 
@@ -164,10 +174,11 @@ def non_contributors(
     refine: Refine = None,
     seed: Seed = 0,
     plot: Plot = None,
+    report: Report = None,
     **model: Any,
 ) -> None:
     """Give the LRs of simulated people who are not in a sample, and their Tippett plot."""
-    prepare(out, plot, inputs=[*evidence, references, frequencies, *model.values()])
+    prepare(out, plot, inputs=[*evidence, references, frequencies, *model.values()], report=report)
     options = given(
         people=people,
         poi=poi,
@@ -181,5 +192,5 @@ def non_contributors(
         seed=seed,
     )
     result = stratum.non_contributors(evidence, references, frequencies, **options, **model)
-    finish(result, out, plot)
+    finish(result, out, plot, report)
     tell_notes(result.notes)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from stratum.cli.options import Threshold, given, thresholds
+from stratum.cli.options import Device, Threshold, given, thresholds
 
 
 def _option(kind: Any, text: str, default: str | bool = False, *names: str) -> Any:
@@ -48,6 +48,7 @@ _OF_FIT = {
         "--generative/--no-generative",
     ),
     "min_frequency": _option(float, "Floor for an allele with a peak.", "0.001"),
+    "device": Device,
 }
 Command = Callable[..., None]
 

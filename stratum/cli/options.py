@@ -44,6 +44,13 @@ Contributors = Annotated[int, Option(help="People in the sample, known ones incl
 Replicates = Annotated[list[str] | None, Option(help="The sample to take. Several are replicates.")]
 Samples = Annotated[list[str] | None, Option(help="Take only this one. Repeatable.")]
 Workers = Annotated[int | None, Option(help="Samples to work on at once.")]
+Scheduler = Annotated[
+    str | None, Option(help="The address of a Dask scheduler, or local for a process a core.")
+]
+Device = Annotated[
+    str | None, Option(help="cpu, gpu or one such as gpu:1.", show_default="a GPU if there is one")
+]
+Report = Annotated[Path | None, Option(help="Also write a self-contained HTML page.")]
 Relationship = Annotated[
     str | None, Option(help="An unknown is a sibling, parent, cousin... or has chances k0,k1,k2.")
 ]

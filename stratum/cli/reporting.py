@@ -1,6 +1,7 @@
 """What every command does before and after its work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ import typer
 import stratum
 from stratum.errors import InputError
 
-_MARKERS_NAMED = 8
 
-
-def prepare(out: Path | None, plot: Path | None, inputs: list[Any]) -> None:
-    check_outputs([out], [plot], inputs)
+def prepare(
+    out: Path | None, plot: Path | None, inputs: list[Any], report: Path | None = None
+) -> None:
+    check_outputs([out, report], [plot], inputs)
     stratum.enable_compile_cache()
 
 
@@ -39,7 +40,23 @@ def prepare_folder(out: Path, names: Sequence[str], inputs: list[Any]) -> None:
         prepare(out / name, None, inputs)
 
 
-def finish(result: Any, out: Path | None, plot: Path | None, **shown: Any) -> None:
+@contextmanager
+def resumable(out: Path) -> Iterator[Path | None]:
+    """A checkpoint beside the output, which is removed once that has been written."""
+    # A pipe or a device has no folder to put one in.
+    if out.exists() and not (out.is_file() or out.is_dir()):
+        yield None
+        return
+    checkpoint = out.resolve().with_name(f"{out.resolve().name}.partial")
+    if checkpoint.exists():
+        tell(f"Resuming from {checkpoint}")
+    yield checkpoint
+    checkpoint.unlink(missing_ok=True)
+
+
+def finish(
+    result: Any, out: Path | None, plot: Path | None, report: Path | None = None, **shown: Any
+) -> None:
     figure = result.plot(**shown) if plot else None
     if out:
         result.save(out)
@@ -48,24 +65,17 @@ def finish(result: Any, out: Path | None, plot: Path | None, **shown: Any) -> No
 
         save_figure(figure, plot)
     typer.echo(repr(result))
-    for path in filter(None, [out, plot]):
+    if report:
+        stratum.report(result, report)
+    for path in filter(None, [out, plot, report]):
         tell(f"Wrote {path}")
 
 
 def tell_notes(notes: Any, samples: int | None = None) -> None:
-    """Each note once, with its markers and, in a batch of so many `samples`, whose it is."""
-    for note, own in notes.groupby("note", sort=False):
-        markers = own["marker"].unique()
-        many = len(markers) > _MARKERS_NAMED + 2
-        place = ", ".join(markers[: _MARKERS_NAMED if many else None])
-        place += f" and {len(markers) - _MARKERS_NAMED} more markers" * many
-        if "sample" in own and (own["sample"] != "all").any():
-            names = own["sample"].unique()
-            more = f" and {len(names) - 5} more" * (len(names) > 5)
-            place += " in " + (
-                "every sample" if len(names) == samples else ", ".join(names[:5]) + more
-            )
-        tell(f"{place}: {note}".removeprefix("all: ").removeprefix("all in "))
+    from stratum.analyses.display import grouped_notes
+
+    for line in grouped_notes(notes, samples):
+        tell(line)
 
 
 def tell_failures(statuses: Any, what: str) -> None:

@@ -8,8 +8,17 @@ from typer import Argument, Option
 
 import stratum
 from stratum.cli.model_options import takes_model
-from stratum.cli.options import Frequencies, Profiles, Samples, Seed, Theta, Workers, given
-from stratum.cli.reporting import finish, prepare_folder, tell_failures, tell_notes
+from stratum.cli.options import (
+    Frequencies,
+    Profiles,
+    Samples,
+    Scheduler,
+    Seed,
+    Theta,
+    Workers,
+    given,
+)
+from stratum.cli.reporting import finish, prepare_folder, resumable, tell_failures, tell_notes
 from stratum.errors import InputError
 
 Folder = Annotated[Path, Option(help="The folder for the tables and the figure.")]
@@ -31,17 +40,33 @@ def validate(
     theta: Theta = None,
     seed: Seed = 0,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     **model: Any,
 ) -> None:
     """Compare every reference with every sample, and set the LRs against the truth."""
     from stratum.analyses.validation import FILES
 
     prepare_folder(out, FILES, inputs=[*profiles, references, frequencies, truth, *model.values()])
-    options = given(max_contributors=max_contributors, samples=sample, theta=theta, workers=workers)
-    result = stratum.validate(
-        profiles, references, frequencies, truth=truth, method=method, seed=seed, **options, **model
+    options = given(
+        max_contributors=max_contributors,
+        samples=sample,
+        theta=theta,
+        workers=workers,
+        scheduler=scheduler,
     )
-    finish(result, out, None)
+    with resumable(out) as checkpoint:
+        result = stratum.validate(
+            profiles,
+            references,
+            frequencies,
+            truth=truth,
+            method=method,
+            seed=seed,
+            checkpoint=checkpoint,
+            **options,
+            **model,
+        )
+        finish(result, out, None)
     typer.echo(f"\n{result.rates.round(4).to_string()}")
     tell_notes(result.notes)
     tell_failures(result.comparisons["status"], "comparisons have no LR")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import stratum
 from stratum.cli.options import (
+    Device,
     DonorPattern,
     Donors,
     Plot,
@@ -49,6 +50,7 @@ def calibrate(
     fewest_stutters: Annotated[
         int | None, Option(help="For gamma: a type seen less often is noise.", show_default="3")
     ] = None,
+    device: Device = None,
     plot: Plot = None,
 ) -> None:
     """Fit a signal model to single-source profiles of typed donors."""
@@ -60,6 +62,7 @@ def calibrate(
         model=model,
         threshold=thresholds(threshold),
         donor_pattern=donor_pattern,
+        device=device,
         **given(
             saturation=saturation,
             candidates=candidate,
@@ -93,6 +96,7 @@ def select(
     threshold: Threshold = None,
     saturation: Saturation = None,
     seed: Seed = 0,
+    device: Device = None,
 ) -> None:
     """Cross-validate candidate models of capillary peaks, and select among them."""
     from stratum.analyses.selection import FILES
@@ -108,11 +112,11 @@ def select(
         threshold=thresholds(threshold),
         saturation=saturation,
         seed=seed,
+        device=device,
     )
     result = stratum.select(profiles, genotypes, donors, **options)
     finish(result, out, None)
-    for (subject, note), own in result.notes.groupby(["of", "note"], sort=False):
-        tell(f"{subject} at {', '.join(own['marker'])}: {note}".replace(" at all:", ":"))
+    tell_notes(result.notes)
     if result.for_mixtures:
         tell("To calibrate: " + " ".join(f"--candidate {own.name}" for own in result.for_mixtures))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from stratum.engine.devices import device_bytes
 from stratum.engine.graph import MarkerGraph
 from stratum.engine.plan import doubled, end_to_end, padded_to
 from stratum.engine.sweep import Circuit
@@ -46,10 +47,8 @@ def _measure(graphs: Sequence[MarkerGraph], entries: int) -> tuple[int, float]:
 
 
 def _most_bytes() -> float:
-    import psutil  # Only large sums need it.
-
     # Beyond the second, indices would outgrow 32 bits.
-    return min(0.6 * psutil.virtual_memory().total, 32e9)
+    return min(0.6 * device_bytes(), 32e9)
 
 
 def plan_circuit(graphs: Sequence[MarkerGraph], starts: np.ndarray, room: int) -> Circuit:

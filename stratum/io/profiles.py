@@ -110,7 +110,7 @@ def _put_on_record(table: Table, peaks: pd.DataFrame) -> pd.DataFrame:
     layout = "wide" if "allele2" in table.keys else "long"
     table.record("profiles", layout, values=int((peaks["height"] > 0).sum()), **counts)
     if strays := (peaks["allele"] == OFF_LADDER).sum():
-        note(f"{table.name}: off-ladder peaks are not taken as alleles ({strays:,} of them)")
+        note(f"{table.name}: peaks without an allele's name (off-ladder): {strays:,}")
     calls = peaks[~peaks["allele"].isin(["", OFF_LADDER])]
     twice = calls[calls.duplicated(["sample", "marker", "allele"])]
     lengths = twice["allele"].astype(object).map(is_length).astype(bool)

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stratum.plots.page import COLOURS, DYES, Page, legend, plain
+from stratum.plots.page import COLOURS, DYES, Page, legend, plain, short_name
 
 _SHADES = ("#1f66c1", "#78a6dd", "#bcd3ee")
 _MOST_MARKERS = 60
@@ -24,7 +24,7 @@ def plot_deconvolution(genotypes: pd.DataFrame, proportions: pd.Series) -> Figur
             starts = np.cumsum(chances) - chances
             axes.barh(row, chances, left=starts, color=_SHADES, edgecolor="w")
             for rank, (start, found) in enumerate(zip(starts, rows.itertuples(), strict=False)):
-                text = f"{_short(found.allele_1)}/{_short(found.allele_2)}"
+                text = f"{short_name(found.allele_1)}/{short_name(found.allele_2)}"
                 if found.probability > 0.026 * len(text):
                     style = {"color": "k" if rank else "w", "size": 7, "va": "center"}
                     axes.text(start + 0.01, row, text, parse_math=False, **style)
@@ -34,11 +34,6 @@ def plot_deconvolution(genotypes: pd.DataFrame, proportions: pd.Series) -> Figur
     panels[0].set_yticks(range(len(markers)), markers, size=8, parse_math=False)
     figure.suptitle("The three most probable genotypes at each marker")
     return figure
-
-
-def _short(allele: str) -> str:
-    """A sequence's repeat number, or else the end of its name."""
-    return allele.partition(":")[0] if ":" in allele or len(allele) < 15 else f"..{allele[-12:]}"
 
 
 def plot_fit(peaks: pd.DataFrame, parts: pd.DataFrame, p_value: float, title: str) -> Figure:

@@ -31,11 +31,16 @@ def plain(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def legend(axes: Axes, shown: Mapping[str, Any], **options: Any) -> None:
+def legend(axes: Axes | Figure, shown: Mapping[str, Any], **options: Any) -> None:
     """Its names are users' text, and so are not read as mathematics."""
     box = axes.legend(shown.values(), shown.keys(), frameon=False, fontsize=8, **options)
     for text in box.get_texts():
         text.set_parse_math(False)
+
+
+def short_name(allele: str) -> str:
+    """A sequence's repeat number, or else the end of its name."""
+    return allele.partition(":")[0] if ":" in allele or len(allele) < 15 else f"..{allele[-12:]}"
 
 
 def save_figure(figure: Figure, path: str | Path) -> None:

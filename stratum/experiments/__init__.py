@@ -1,0 +1,1 @@
+"""Repeatable runs of analyses from a config, and reports of their results."""

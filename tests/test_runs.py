@@ -1,0 +1,129 @@
+"""Configs are checked before they run, and a run's folder says how to repeat it."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import toy
+
+import stratum
+from stratum.experiments.config import ANALYSES, Config, resolved
+
+CONFIGS = [
+    own
+    for own in sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
+    if own.stem != "demo"
+]
+SIMULATED = [own for own in CONFIGS if "paper" not in own.stem]
+STEPS = """
+calibration = "toy.json"
+frequencies = "freq.csv"
+
+[drawn]
+analysis = "simulate"
+contributors = [1, 2]
+amplitude = 2000
+
+[noc]
+profiles = "@drawn.profiles"
+max_contributors = 2
+threshold = { default = 5, M1 = 7.5 }
+seed = 3
+
+[score]
+counts = "@noc"
+truth = [{ sample = "sample1", contributors = 1 }, { sample = "sample2", contributors = 2 }]
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    toy.calibration().save(tmp_path / "toy.json")
+    pd.DataFrame(toy.frequencies().markers).rename_axis("Allele").to_csv(tmp_path / "freq.csv")
+    (tmp_path / "steps.toml").write_text(STEPS)
+    return tmp_path / "steps.toml"
+
+
+def test_a_run_keeps_its_tables_plots_settings_versions_and_digests(config, tmp_path):
+    run = stratum.run(config, out := tmp_path / "out")
+    options = {"max_contributors": 2, "threshold": {"default": 5, "M1": 7.5}, "seed": 3}
+    direct = stratum.noc(
+        run["drawn"].profiles, tmp_path / "toy.json", tmp_path / "freq.csv", **options
+    )
+    pd.testing.assert_frame_equal(pd.read_csv(out / "noc/noc.csv"), direct.table, check_dtype=False)
+    for file in (
+        "noc/plot.png",
+        "noc/notes.csv",
+        "score/overview.csv",
+        "drawn/profiles.csv",
+        "report.html",
+    ):
+        assert (out / file).stat().st_size
+    assert (out / "config.toml").read_text() == STEPS
+    assert not list(out.glob("*.partial"))
+    record = json.loads((out / "run.json").read_text())
+    step = record["steps"]["noc"]
+    assert (step["settings"]["seed"], step["settings"]["theta"]) == (3, 0.01)
+    assert step["applied"]["by_sample"]["sample1"]["threshold"]["M1"] == 8
+    assert set(record["sha256"].values()) == {own["sha256"] for own in step["inputs"]} - {""}
+    assert {"jax", "stratum-dna"} <= record["versions"].keys()
+
+    stratum.run(config, out)
+    config.write_text(STEPS.replace("seed = 3", "seed = 4"))
+    with pytest.raises(stratum.InputError, match=r"changed: seed of \[noc\]"):
+        stratum.run(config, out)
+    config.write_text(STEPS)
+    (tmp_path / "freq.csv").write_text((tmp_path / "freq.csv").read_text() + "\n")
+    with pytest.raises(stratum.InputError, match=r"changed: freq\.csv"):
+        stratum.run(config, out)
+    with pytest.raises(stratum.InputError, match="already holds other files"):
+        stratum.run(config, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("max_contributors", "max_contributers", r"\[noc\].*did you mean 'max_contributors'"),
+        ("frequencies =", "frequencies = 'nist1036'\nthetta =", "no setting 'thetta'"),
+        ("[noc]", "[nocs]", "no analysis 'nocs'"),
+        ("seed = 3", "seed = 'three'", "seed cannot be 'three'"),
+        ("seed = 3", "seed = true", "seed cannot be True"),
+        ("M1 = 7.5", "M1 = 'high'", "threshold cannot be"),
+        ('profiles = "@drawn.profiles"', "", "'profiles' is needed"),
+        ("@drawn.profiles", "@drawn.profile", "did you mean 'profiles'"),
+        ("@drawn.profiles", "@score", "no earlier step 'score'"),
+        ("freq.csv", "absent.csv", r"no file .*absent\.csv"),
+        ("[drawn]", '["../drawn"]', "name of its own"),
+        ("[noc]", "[noc", "cannot read"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_runs(config, tmp_path, old, new, message):
+    config.write_text(STEPS.replace(old, new))
+    with pytest.raises(stratum.InputError, match=message):
+        stratum.run(config, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_one_analysis_needs_no_table_and_objects_are_tables(config):
+    config.write_text("""analysis = "deconvolve"\ncontributors = 2
+relative = { relationship = "sibling", of = "A" }
+evidence = [{ evidence = "freq.csv", model = "euroformix" },
+    { evidence = "freq.csv", calibration = "toy.json" }]""")
+    arguments = resolved(Config(config).steps["deconvolve"].arguments, {})
+    assert arguments["relative"] == stratum.Relative("sibling", of="A")
+    assert [own.model.name for own in arguments["evidence"]] == ["euroformix", "gaussian"]
+
+
+def test_the_configs_are_valid_and_cover_every_analysis(shared):
+    steps = [step for own in CONFIGS for step in Config(own, shared / "data").steps.values()]
+    assert {own.analysis for own in steps} == set(ANALYSES)
+
+
+@pytest.mark.examples
+@pytest.mark.parametrize("path", SIMULATED, ids=lambda path: path.stem)
+def test_a_config_on_simulated_data_runs(path, tmp_path):
+    for name, result in stratum.run(path, tmp_path).results.items():
+        assert (tmp_path / name / "plot.png").exists()
+        rows = getattr(result, "comparisons", getattr(result, "table", {}))
+        assert set(rows.get("status", ["ok"])) == {"ok"}
