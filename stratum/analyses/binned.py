@@ -62,7 +62,8 @@ class Binning(Displayed):
         own, quality = self.settings, self.quality
         runs = f", runs by {own['run']}" if own["run"] and "prob" in own["method"] else ""
         heading = (
-            f"{quality['sizes'].sum():,} sizes at {len(quality)} markers ({own['method']}{runs})"
+            f"{quality['sizes'].sum():,} sizes at {len(quality)} marker{'s' * (len(quality) > 1)}"
+            f" ({own['method']}{runs})"
         )
         shown = ["sizes", "alleles", "repeat", "repeat_from", "drift", "s_w", "grade", "flagged"]
         return heading, quality[shown].round(3)

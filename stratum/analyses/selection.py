@@ -144,6 +144,8 @@ class Selection(Displayed):
         """Each candidate's error, and its paired difference from the lowest."""
         from stratum.plots.calibrations import plot_selection
 
+        if not self.table["part"].isin(parts).any():
+            raise InputError(f"the parts are {', '.join(self.table['part'].unique())}")
         return plot_selection(self.table[self.table["part"].isin(parts)])
 
     def save(self, folder: str | Path) -> None:

@@ -29,6 +29,8 @@ def peak_transforms(
     """
     if not isinstance(evidence, Checkable):
         raise InputError("checking the fit needs one profile, and evidence with the method `peaks`")
+    if proposition.relative:
+        raise InputError("the fit is checked only among unrelated people")
     factored = evidence.factored(proposition)
     people = [(person,) for person in range(proposition.contributors)] * expect
     log_posterior, copies = np.full(factored.entries, -np.inf), {}

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ROWS = 500
+_MOST_UNFOLDED = 30
 _POOR_FIT = 0.01
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -36,6 +37,8 @@ img {{ max-width: 100%; break-inside: avoid; }}
 table {{ border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }}
 th, td {{ padding: .2em .8em; border-bottom: 1px solid #e4e4e4; text-align: left; }}
 th, td {{ vertical-align: top; overflow-wrap: break-word; }}
+.inputs td:nth-child(2) {{ overflow-wrap: anywhere; }}
+summary {{ cursor: pointer; margin: 1em 0; }}
 .table {{ overflow-x: auto; margin: 1em 0; }}
 .lead {{ font-size: 1.2em; font-weight: bold; }}
 </style>
@@ -69,7 +72,6 @@ def report(result: Displayed, path: str | Path) -> None:
 def _sections(result: Displayed, level: int) -> Iterator[str]:
     heading, table = result._display()
     lead, *lines = map(escape, heading.split("\n"))
-    yield _heading("Result", level)
     yield f'<p class="lead">{lead}</p><p>{"<br>".join(lines)}</p>'
     yield _table(table)
     if result.drawable:
@@ -126,7 +128,7 @@ def _provenance(result: Displayed, settings: Mapping[str, Any]) -> list[str]:
     inputs = result.inputs.rename(columns={"sha256": "SHA-256"}).set_index("kind")
     inputs["SHA-256"] = inputs["SHA-256"].str[:16]
     shown = {key: own for key, own in settings.items() if key != "by_sample"}
-    return [*[_table(inputs)] * bool(len(inputs)), _pairs(shown)]
+    return [*[f'<div class="inputs">{_table(inputs)}</div>'] * bool(len(inputs)), _pairs(shown)]
 
 
 def _heading(text: str, level: int) -> str:
@@ -138,7 +140,9 @@ def _table(table: pd.DataFrame) -> str:
     shown = shown.reset_index(allow_duplicates=True) if any(table.index.names) else shown
     more = f"<p>The first {_MOST_ROWS} of {len(table):,} rows.</p>" * (len(table) > _MOST_ROWS)
     html = shown.to_html(index=not any(table.index.names), border=0, justify="left")
-    return f'<div class="table">{html}</div>{more}'
+    html = f'<div class="table">{html}</div>{more}'
+    folded = f"<details><summary>{len(table):,} rows</summary>{html}</details>"
+    return folded if len(table) > _MOST_UNFOLDED else html
 
 
 def _pairs(values: Mapping[str, Any]) -> str:

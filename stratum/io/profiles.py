@@ -11,7 +11,7 @@ from stratum.genetics.names import OFF_LADDER, is_length
 from stratum.genetics.notation import with_names
 from stratum.genetics.raw_sequences import name_sequences, needs_a_name
 from stratum.io.peaks import is_peaks_header, read_peaks
-from stratum.io.record import current, note
+from stratum.io.record import ALL, current, note
 from stratum.io.sequencing import WRITTEN, as_alleles, is_sequencing, is_sequencing_header
 from stratum.io.tables import Source, Table, files_of, read_sheets
 
@@ -109,8 +109,8 @@ def _put_on_record(table: Table, peaks: pd.DataFrame) -> pd.DataFrame:
     counts = {f"{name}s": peaks[name].nunique() for name in ("sample", "marker")}
     layout = "wide" if "allele2" in table.keys else "long"
     table.record("profiles", layout, values=int((peaks["height"] > 0).sum()), **counts)
-    if strays := (peaks["allele"] == OFF_LADDER).sum():
-        note(f"{table.name}: peaks without an allele's name (off-ladder): {strays:,}")
+    strays = peaks["sample"][peaks["allele"] == OFF_LADDER].unique()
+    note("some peaks are off-ladder, and so have no allele", [ALL] * len(strays), strays)
     calls = peaks[~peaks["allele"].isin(["", OFF_LADDER])]
     twice = calls[calls.duplicated(["sample", "marker", "allele"])]
     lengths = twice["allele"].astype(object).map(is_length).astype(bool)

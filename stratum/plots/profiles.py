@@ -43,7 +43,10 @@ def _electropherogram(peaks: pd.DataFrame, parts: pd.DataFrame) -> tuple[Figure,
         colour = "k" if parts.size else DYES.get(dye, INK)
         trace = (bells * own["height"].to_numpy()).max(axis=1)
         (shown["observed"],) = axes.plot(sizes, trace, color=colour, linewidth=0.6)
-        top = max(own["height"].max(), 50)
+        expected = parts.sum(axis=1).groupby(level=[0, 1]).max() if parts.size else {}
+        keys = zip(own["marker"], own["allele"], strict=True)
+        own = own.assign(top=np.maximum(own["height"], [expected.get(key, 0) for key in keys]))
+        top = max(own["top"].max(), 50)
         for marker, at in own.groupby("marker"):
             centre = np.average(at["size"], weights=at["height"] ** 2)
             style = {"ha": "center", "parse_math": False}
@@ -51,7 +54,7 @@ def _electropherogram(peaks: pd.DataFrame, parts: pd.DataFrame) -> tuple[Figure,
                 centre, 1.25 * top, marker, size=8, weight="bold", color=DYES.get(dye, "k"), **style
             )
             for peak in at[at["height"] > 0.15 * at["height"].max()].itertuples():
-                axes.text(peak.size, peak.height + 0.02 * top, peak.allele, size=6, **style)
+                axes.text(peak.size, peak.top + 0.02 * top, peak.allele, size=6, **style)
         axes.set(ylim=(0, 1.42 * top), xlim=sizes[[0, -1]], ylabel="RFU")
         plain(axes)
     panels[-1].set_xlabel("fragment size (bp)")
