@@ -1,6 +1,5 @@
 """Validation studies of LRs on real mixtures. DATA holds mixtures/, provedit/ and frequencies/.
 
-python benchmarks/validation.py DATA paper        the sequencing paper's 580 LRs, three models
 python benchmarks/validation.py DATA provedit     50 donors against the GlobalFiler 25 s set
 python benchmarks/validation.py DATA euroformix   molecular beside euroformix, on 40 of its mixtures
 python benchmarks/validation.py DATA alone        search LRs beside each person's own integrated LR
@@ -42,22 +41,6 @@ def resumed(name: str, peaks: pd.DataFrame, truth: pd.DataFrame, at_once=10, **o
     table = pd.concat(tables, ignore_index=True)
     print(f"{name}: {table['seconds'].sum():.0f} s", table["status"].value_counts(), flush=True)
     return stratum.Validation(table)
-
-
-def paper(data: Path) -> None:
-    studies = []
-    for model in DEPTH_MODELS:
-        peaks, people, frequencies, options = study(data, model)
-        # A sample's name starts with its number of people. With four, Ref1 is known.
-        counts = {name: int(name[0]) for name in peaks["sample"].unique()}
-        rows = [
-            (name, ";".join(f"Ref{n + 1}" for n in range(count)), "Ref1" * (count == 4))
-            for name, count in counts.items()
-        ]
-        truth = pd.DataFrame(rows, columns=["sample", "donors", "known"])
-        options |= {"references": people, "frequencies": frequencies, "method": "maximise"}
-        studies.append(resumed(f"paper-{model}", peaks, truth, **options))
-    report(stratum.compare(studies), "paper")
 
 
 def report(result: stratum.Validation, name: str) -> None:
@@ -177,6 +160,4 @@ if __name__ == "__main__":
     stratum.enable_compile_cache()
     pd.set_option("display.width", 140, "display.max_columns", None, "display.max_rows", 200)
     for name in sys.argv[2:]:
-        {f.__name__: f for f in (paper, provedit, euroformix, alone, transforms)}[name](
-            Path(sys.argv[1])
-        )
+        {f.__name__: f for f in (provedit, euroformix, alone, transforms)}[name](Path(sys.argv[1]))

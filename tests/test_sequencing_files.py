@@ -120,6 +120,9 @@ def test_a_report_is_a_profile_and_a_reference(tmp_path, version):
         ("STRait Razor", "TH01:9.3", "TH01:09-Mar", "line 2.*'09-Mar'.*date"),
         ("FDSTools", "\t490\t", "\tmany\t", "line 2.*'many'"),
         ("FDSTools, named", "CE6_TGAA[6]\t", "CE6_TGAA[6\t", "line 2.*is not an allele"),
+        ("STRait Razor", "6\t68 bases", "6\t68", "line 1: this is not a row"),
+        ("STRait Razor", "\t200\t", "\t\t", "line 1.*has no height"),
+        ("lusSTR", "SampleID\n", "SampleID,CE\nTH01,50,,case,7\n", "line 2.*'7' has no sequence"),
         ("lusSTR", "Reads", "Score", "column of Reads"),
     ],
 )

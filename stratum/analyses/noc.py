@@ -122,7 +122,7 @@ def noc(
             Only the molecular model can tell.
         precision: The standard error to reach in each log evidence that matters.
         seed: With the same seed, a sample gets the same result wherever it stands in the batch.
-        workers: Samples to count at once. Unless given, one for each core.
+        workers: Samples to count at once. Unless given, enough for every core.
         progress: Show a progress bar in a terminal or notebook.
         scheduler: The address of a Dask scheduler, a client, or `local` for a process on each core.
         checkpoint: A file in which each sample is saved as it ends. The same call resumes from it.

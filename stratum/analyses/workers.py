@@ -27,7 +27,8 @@ class Workers(NamedTuple):
 
 @contextmanager
 def in_this_process(job: Callable[[Any], Any], count: int | None) -> Iterator[Workers]:
-    threads = count or (_THREADS_A_GPU if is_accelerator() else cores())
+    # One to spare keeps the cores busy while another waits for Python's lock.
+    threads = count or (_THREADS_A_GPU if is_accelerator() else cores() + 1)
     pool = ThreadPoolExecutor(threads)
     # The matrices here are tiny, so BLAS threads would only spin.
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from unicodedata import normalize
 
 from stratum.errors import InputError
 from stratum.genetics.relatives import Relative
@@ -90,8 +91,8 @@ def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, st
 
 
 def _folded(name: str) -> str:
-    """Case differs between files, and a spreadsheet drops a number's leading zeros."""
-    return name.lstrip("0") if name.isdigit() else name.casefold()
+    """Spelling differs between files, and a spreadsheet drops a number's leading zeros."""
+    return name.lstrip("0") if name.isdigit() else normalize("NFC", name).casefold()
 
 
 def listed(names: Names) -> list[str]:

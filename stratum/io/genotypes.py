@@ -119,6 +119,8 @@ def _database(table: Table) -> Database:
             if OFF_LADDER in _alleles(marker, cells, slashed):
                 note("a genotype with an off-ladder allele is taken as untyped", [marker])
             continue
+        if not marker:
+            raise table.error(rows[0], "the marker has no name")
         if marker not in found:
             found[marker], codes[marker] = {(): UNTYPED}, np.zeros(len(names), dtype=np.int32)
         code, before = (

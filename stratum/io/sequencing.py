@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from stratum.errors import InputError
 from stratum.genetics.names import AMELOGENIN, allele_name, is_length, is_snp, marker_name
-from stratum.genetics.sequences import STRNAMING, bases_of, reverse_complement
+from stratum.genetics.sequences import STRNAMING, bases_of, is_raw, reverse_complement
 from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, PERSON_KEYS, SAMPLE_KEYS
 from stratum.io.record import note
 from stratum.io.tables import FRAME, Table, column_key, each, has_any, is_blank, number
@@ -66,6 +67,9 @@ def _is_razor(keys: list[str]) -> bool:
 
 
 def _with_razor_header(table: Table) -> Table:
+    for line, row in enumerate(table.titles, start=1):
+        if any(is_raw(cell.strip().upper()) for cell in row):
+            raise InputError(f"{table.name}, line {line}: this is not a row of STRait Razor's")
     table = table.under(
         ["label", "bases", "sequence", *_STRAND_KEYS, *table.header[5:]][: len(table.header)]
     )
@@ -86,6 +90,11 @@ def _long(table: Table, layout: str) -> Table:
     cells = [_allele(*row) for row in zip(given, lengths, sequences, strict=True)]
     markers, alleles, losses = np.array(cells, dtype=object).reshape(-1, 3).T
     columns = {"sample": _samples(table), "marker": markers, "allele": alleles, WRITTEN: sequences}
+    # A length among sequences would match none of them.
+    bare = each(lambda own: own[:1].isdigit() and ":" not in own, alleles).astype(bool)
+    bare &= each(is_blank, sequences).astype(bool) & np.isin(markers, markers[sequences != ""])
+    for row in np.flatnonzero(bare & (True if reads is None else reads != "0"))[:1]:
+        raise table.error(row, f"marker {markers[row]}: allele {alleles[row]!r} has no sequence")
     if reads is not None:
         columns["height"] = np.where(losses == "", reads, "")
     for loss in sorted(set(losses) - {""}):
@@ -120,9 +129,8 @@ def _reads(table: Table) -> np.ndarray | None:
 
 def _added(*texts: str) -> str:
     """Text that is no count is passed on, to be refused with its place."""
-    counts = [text for text in texts if not is_blank(text)]
-    odd = [text for text in counts if not (number(text) >= 0 and number(text).is_integer())]
-    return odd[0] if odd else str(int(sum(map(number, counts)))) if counts else ""
+    odd = [text for text in texts if not (number(text) >= 0 and number(text).is_integer())]
+    return odd[0] if odd else str(int(sum(map(number, texts))))
 
 
 def _allele(marker: str, length: str, sequence: str) -> tuple[str, str, str]:

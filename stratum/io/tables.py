@@ -269,7 +269,8 @@ class _Texts(dict[str, int]):
     """The distinct texts so far, each with its code."""
 
     def coded(self, codes: np.ndarray, texts: Iterable[str]) -> np.ndarray:
-        own = [self.setdefault(text.strip(), len(self)) for text in texts]
+        # Text that is pasted from a page has no-break spaces.
+        own = [self.setdefault(text.strip().replace("\xa0", " "), len(self)) for text in texts]
         # pandas codes a missing value as -1.
         return np.array([*own, 0], dtype=np.int32)[codes]
 
