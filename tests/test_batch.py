@@ -19,8 +19,8 @@ from distributed import Client, LocalCluster
 
 import stratum
 from stratum.analyses.batch import Batch, Outcome
+from stratum.digests import digest
 from stratum.engine import devices, gather
-from stratum.io.digests import digest
 
 
 @pytest.fixture(scope="module")

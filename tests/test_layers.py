@@ -28,6 +28,6 @@ def test_each_layer_imports_only_those_below_it():
         modules += [name.name for n in nodes if isinstance(n, ast.Import) for name in n.names]
         used = {module.split(".")[1] for module in modules if module.startswith("stratum.")}
         if layer in MAY_IMPORT:
-            assert used <= {*MAY_IMPORT[layer], layer, "errors", "arrays"}, file
+            assert used <= {*MAY_IMPORT[layer], layer, "errors", "arrays", "digests"}, file
         if layer in ("genetics", "io", "binning"):
             assert not any(module.split(".")[0] == "jax" for module in modules), file

@@ -15,10 +15,10 @@ import pandas as pd
 
 from stratum.analyses.display import with_progress
 from stratum.analyses.workers import Workers, in_this_process, on_dask
+from stratum.digests import digest
 from stratum.errors import InputError, StratumError
 from stratum.genetics.genotypes import Proposition
 from stratum.io.checkpoints import Checkpoint
-from stratum.io.digests import digest
 from stratum.models.base import Evidence
 
 OK = "ok"

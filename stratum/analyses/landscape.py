@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from stratum.arrays import AnyArray
-from stratum.engine.fit import Fit, maximise
+from stratum.engine.fit import maximise
 from stratum.engine.precision import jit_for_one_core
+from stratum.engine.traces import traced_once
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.models.base import (
     SHIFT_SD,
@@ -165,9 +166,10 @@ class Landscape:
 
 
 @jit_for_one_core
+@traced_once
 def _climb(
     likelihood: Likelihood, coordinates: Coordinates, start: Array, steps: Array, evaluations: Array
-) -> Fit:
+) -> tuple[Array, ...]:
     def terms(moved: Array) -> Array:
         point = start + steps @ moved
         parameters = coordinates.parameters(point)
@@ -176,6 +178,7 @@ def _climb(
         return jnp.append(likelihood.by_marker(parameters)[:, 0], log_prior)
 
     shape = (likelihood.markers + 1,)
-    return maximise(
+    fit = maximise(
         terms, 0 * start, tolerance=_TOLERANCE, max_evaluations=evaluations, terms=shape, memory=20
     )
+    return tuple(fit)

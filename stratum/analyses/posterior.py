@@ -12,6 +12,7 @@ from stratum.engine.gather import gathered
 from stratum.engine.integrate import BATCH, ROUGH, Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.precision import jit_for_one_core
+from stratum.engine.traces import traced_once
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.models.base import Evidence, Likelihood, MixtureParameters, shift_blocks
@@ -81,7 +82,8 @@ def _evaluate(likelihood: Likelihood, parameters: MixtureParameters) -> Array:
     return likelihood(parameters)
 
 
-_evaluate_alone, _evaluate_together = jit_for_one_core(_evaluate), gathered(_evaluate)
+_evaluate_alone = jit_for_one_core(traced_once(_evaluate))
+_evaluate_together = gathered(_evaluate)
 
 
 def weigh_counts(

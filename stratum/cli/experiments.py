@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import stratum
 from stratum.cli.options import Device, Scheduler, Workers
-from stratum.cli.reporting import tell, tell_failures
+from stratum.cli.reporting import tell, tell_failures, use_caches
 
 
 def run(
@@ -22,7 +22,7 @@ def run(
     device: Device = None,
 ) -> None:
     """Run the analyses of a config, and keep their tables, plots, settings and report."""
-    stratum.enable_compile_cache()
+    use_caches()
     result = stratum.run(
         config, out, data=data, workers=workers, scheduler=scheduler, device=device
     )

@@ -15,7 +15,13 @@ def prepare(
     out: Path | None, plot: Path | None, inputs: list[Any], report: Path | None = None
 ) -> None:
     check_outputs([out, report], [plot], inputs)
-    stratum.enable_compile_cache()
+    use_caches()
+
+
+def use_caches() -> None:
+    from stratum.engine.traces import keep_traces
+
+    keep_traces(stratum.enable_compile_cache() / "traces")
 
 
 def check_outputs(files: list[Path | None], plots: list[Path | None], inputs: list[Any]) -> None:

@@ -32,11 +32,13 @@ def jit_for_one_core(function: Callable[..., Any], **options: Any) -> Callable[.
     return jax.jit(function, compiler_options=passes, **options)
 
 
-def enable_compile_cache(directory: str | Path | None = None) -> None:
-    """Keep compiled programs on disk, so that the next process starts warm.
+def enable_compile_cache(directory: str | Path | None = None) -> Path:
+    """Keep compiled programs on disk, so that the next process starts warm. Return the folder.
 
     The cache holds programs only. Profiles are arguments to them and are never stored.
     """
     directory = directory or jax.config.values["jax_compilation_cache_dir"]
-    jax.config.update("jax_compilation_cache_dir", str(directory or user_cache_path("stratum")))
+    folder = str(directory or user_cache_path("stratum"))
+    jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return Path(folder)

@@ -20,6 +20,7 @@ from stratum.components.background import (
 )
 from stratum.components.molecules import log_peak
 from stratum.engine.blocks import in_blocks
+from stratum.engine.traces import traced_once
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import called, located
@@ -192,6 +193,7 @@ class MolecularModel(CapillaryModel):
 
 
 @jax.jit
+@traced_once
 @partial(jax.vmap, in_axes=(None, None, 0, 0, 0))
 def _respond(
     parameters: AlleleParameters, gain_sd: Array, dosing: Dosing, background: Background, site: Site
