@@ -1,15 +1,12 @@
-"""Time the commands, their Python twins and the genotype sum, on an otherwise idle machine.
+"""Time large problems and the genotype sum, on an otherwise idle machine.
 
-python benchmarks/speed.py DATA [commands] [python] [seeds] [engine] [depth] [nuts] [search]
+python benchmarks/speed.py DATA [python] [seeds] [engine] [depth] [nuts] [search]
 
 DATA holds provedit/ and mixtures/.
 """
 
-import os
 import resource
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -25,8 +22,6 @@ from stratum.engine.graph import Factor, MarkerGraph
 from stratum.engine.plan import plan_sum
 from stratum.engine.terms import table_copies
 from stratum.genetics.database import Database
-from stratum.io.output import write_csv
-from stratum.io.profiles import to_genemapper
 
 C09 = "C09_RD14-0003-30_31_32-1;4;4-M2a-0.75IP-Q0.6_003.10sec.fsa"
 MODELS = ("gaussian", "molecular")
@@ -38,45 +33,6 @@ def training(folder: Path) -> list[Path]:
         folder.parent / "genotypes.xlsx",
         folder / "calibration_donors.csv",
     ]
-
-
-def commands(provedit: Path) -> None:
-    """Each command twice: with an empty compile cache, then with the cache that this left."""
-    folder = provedit / "identifiler-plus/10s"
-    profiles, genotypes, donors = training(folder)
-    with tempfile.TemporaryDirectory() as scratch:
-        peaks = stratum.read_profiles(folder / "evaluation.csv.gz")
-        write_csv(to_genemapper(peaks[peaks["sample"] == C09]), Path(scratch) / "one.csv")
-        lines = {"--help": [], "demo": []}
-        for model in MODELS:
-            lines[f"calibrate --model {model} --out {model}.json"] = [
-                profiles,
-                "--genotypes",
-                genotypes,
-                "--donors",
-                donors,
-            ]
-            lines[f"noc one.csv --calibration {model}.json"] = [
-                "--frequencies",
-                "nist1036",
-                "--out",
-                "noc.csv",
-            ]
-        for index, (line, rest) in enumerate(lines.items()):
-            environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache{index}"}
-            for state in ("cold", "warm"):
-                start, command = (
-                    time.perf_counter(),
-                    [Path(sys.executable).with_name("stratum"), *line.split(), *rest],
-                )
-                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-                child = subprocess.Popen(command, cwd=scratch, env=environment, **quiet)
-                _, status, usage = os.wait4(child.pid, 0)
-                assert status == 0, line
-                print(
-                    f"{line}, {state}: {time.perf_counter() - start:.1f} s, "
-                    f"{usage.ru_utime + usage.ru_stime:.1f} CPU-s, {usage.ru_maxrss / 1e3:.0f} MB"
-                )
 
 
 def timed(label: str, work: Callable, states: tuple[str, ...] = ("cold", "warm")):
@@ -91,7 +47,7 @@ def timed(label: str, work: Callable, states: tuple[str, ...] = ("cold", "warm")
 
 
 def python(provedit: Path) -> None:
-    """Cold is the first call in a process without a compile cache, and warm the second."""
+    """The work that NOCIt was timed on, and the largest counts. Cold is without a compile cache."""
     folder = provedit / "identifiler-plus/10s"
     peaks = stratum.read_profiles(folder / "evaluation.csv.gz").query("sample == @C09")
     for model in MODELS:
@@ -101,17 +57,14 @@ def python(provedit: Path) -> None:
         count = partial(stratum.noc, peaks, calibration, "nist1036")
         timed(f"C09 {model} 1..5", count)
         timed(f"C09 {model} 1..3", partial(count, max_contributors=3), ("warm",))
-    timed(
-        "simulate 100",
-        partial(stratum.simulate, calibration, "nist1036", contributors=3, samples=100),
-    )
     peaks = stratum.read_profiles(provedit / "globalfiler/25s/evaluation.csv.gz")
     peaks = peaks[
         peaks["sample"] == peaks["sample"][peaks["sample"].str.contains("1;1;1;1;1")].iloc[0]
     ]
-    for most in (6, 7):
+    for most in (7, 8):
         count = partial(stratum.noc, peaks, "globalfiler", "nist1036", max_contributors=most)
         timed(f"five people, GlobalFiler, 1..{most}", count, ("cold",))
+    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 
 def seeds(provedit: Path) -> None:
@@ -223,8 +176,6 @@ def search(provedit: Path) -> None:
 
 
 if __name__ == "__main__":
-    studies = {
-        study.__name__: study for study in (commands, python, seeds, engine, depth, nuts, search)
-    }
+    studies = {study.__name__: study for study in (python, seeds, engine, depth, nuts, search)}
     for name in sys.argv[2:] or studies:
         studies[name](Path(sys.argv[1]).resolve() / "provedit")
