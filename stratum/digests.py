@@ -10,32 +10,49 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_LIBRARIES = ("stratum", "builtins", "collections", "functools", "jax", "jaxlib", "numpy", "pandas")
+
 
 def digest(value: Any) -> str:
+    """It does not follow what code refers to, so is only whole without foreign code."""
     found = hashlib.sha256()
-    for part in _parts(value):
+    for own in _walk(value):
+        part = _own_bytes(own)
         found.update(b"%d:%b" % (len(part), part))
     return found.hexdigest()
 
 
-def _parts(value: Any) -> Iterator[bytes]:
-    yield type(value).__name__.encode()
+def has_foreign_code(value: Any) -> bool:
+    """Whether it holds a user's own function, or an object of their own class."""
+    owners = (own if isinstance(own, FunctionType | type) else type(own) for own in _walk(value))
+    return any(own.__module__.partition(".")[0] not in _LIBRARIES for own in owners)
+
+
+def _walk(value: Any) -> Iterator[Any]:
+    yield value
+    for own in _inside(value) or ():
+        yield from _walk(own)
+
+
+def _own_bytes(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
     if isinstance(value, pd.DataFrame | pd.Series):
-        yield pd.util.hash_pandas_object(value).to_numpy().tobytes()
-    elif isinstance(value, bytes):
-        yield value
-    elif isinstance(value, type | ModuleType):
-        yield value.__name__.encode()
-    elif hasattr(value, "__array__"):
+        return pd.util.hash_pandas_object(value).to_numpy().tobytes()
+    if isinstance(value, type | ModuleType):
+        return value.__name__.encode()
+    if hasattr(value, "__array__"):
         array = np.asarray(value)
-        yield repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
-    elif (inner := _inside(value)) is None:
-        yield repr(value).encode()
-    else:
-        yield from (part for own in inner for part in _parts(own))
+        return repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+    inner = _inside(value)
+    return (
+        repr(value).removesuffix(".0") if inner is None else f"{type(value)} {len(inner)}"
+    ).encode()
 
 
 def _inside(value: Any) -> list[Any] | None:
+    if isinstance(value, type | ModuleType) or hasattr(value, "__array__"):
+        return None
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, list | tuple):
@@ -44,7 +61,6 @@ def _inside(value: Any) -> list[Any] | None:
         return sorted(map(digest, value))
     if is_dataclass(value):
         return [getattr(value, own.name) for own in fields(value)]
-    # A user's own model may have been edited since the batch stopped.
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, FunctionType):
@@ -55,7 +71,6 @@ def _inside(value: Any) -> list[Any] | None:
         return [value.__func__, value.__self__]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
-    if hasattr(value, "__dict__"):
-        methods = [own for own in vars(type(value)).values() if isinstance(own, FunctionType)]
-        return [getattr(value, "__wrapped__", None) or vars(value), methods]
-    return None
+    return (
+        [getattr(value, "__wrapped__", None) or vars(value)] if hasattr(value, "__dict__") else None
+    )

@@ -142,6 +142,7 @@ def test_a_killed_command_resumes_to_the_serial_numbers(count, serial, cluster, 
 def test_a_checkpoint_keeps_results_exactly_and_refuses_other_inputs(count, serial, tmp_path):
     saved = partial(count, checkpoint=tmp_path / "saved")
     assert_same(saved(), serial)
+    assert (tmp_path / "saved").stat().st_mode & 0o077 == 0
     assert_same(saved(profiles=count.keywords["profiles"].assign(file="moved.csv")), serial)
     taller = count.keywords["profiles"].assign(height=lambda own: own["height"] * 2)
     for name, change in [
@@ -191,13 +192,19 @@ def test_a_crash_is_recorded_and_tried_again(tmp_path):
     assert tried == [0, 1, 2, 0]
 
 
-def test_a_digest_follows_the_content_and_the_code():
-    def model(power):
-        scope = {}
-        exec(f"class Mine:\n def height(self, x): return x ** {power}", scope)
-        return scope["Mine"]()
+def test_a_checkpoint_does_not_vouch_for_a_users_own_code(count, tmp_path):
+    class Mine(type(toy.calibration().model)):
+        pass
 
-    assert digest(model(2)) == digest(model(2)) != digest(model(3))
+    with pytest.raises(stratum.InputError, match="your own model"):
+        count(
+            calibration=None, model=Mine(**vars(toy.calibration().model)), checkpoint=tmp_path / "c"
+        )
+
+
+def test_a_digest_follows_the_content():
+    assert digest({"threshold": 50}) == digest({"threshold": 50.0}) != digest({"threshold": "50"})
+    assert digest([[1], 2]) != digest([[1, 2]])
     assert digest({"a", "b"}) == digest({"b", "a"}) != digest(["ab"]) != digest(["a", "b"])
 
 

@@ -140,6 +140,17 @@ def two_stains():
     return first, profiles, options
 
 
+def test_a_profiles_calibration_is_among_the_inputs(tmp_path):
+    toy.calibration().save(tmp_path / "lab.json")
+    drawn = stratum.simulate(toy.calibration(), toy.frequencies(), contributors=1, amplitude=2000)
+    profile = stratum.Profile(drawn.profiles, calibration=tmp_path / "lab.json")
+    result = stratum.lr(
+        [profile], drawn.genotypes, toy.frequencies(), poi="person1", contributors=1
+    )
+    with pytest.raises(stratum.InputError, match="also an input"):
+        result.save(tmp_path / "lab.json")
+
+
 def test_each_stain_has_its_own_proportions_and_adds_to_the_lr(two_stains):
     first, profiles, options = two_stains
     case = {"references": first.genotypes, "poi": "person1", "contributors": 2}

@@ -3,6 +3,7 @@
 import csv
 import io
 
+import assays
 import numpy as np
 import pandas as pd
 import pytest
@@ -221,3 +222,71 @@ def test_the_limits_are_kept(tmp_path, monkeypatch):
         crowded.to_csv(tmp_path / name)
         with pytest.raises(InputError, match="over the limit"):
             read_profiles(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sample ID,TH01,,FGA,\nA,6,9.3,21,22",
+        "Sample ID,TH01,TH01.2,FGA,FGA'\nA,6,9.3,21,22",
+        "Sample ID,TH01_A1,TH01_A2,FGA1,FGA2\nA,6,9.3,21,22",
+        "Sample ID;TH01;FGA\nA;6 9,3;21,22",
+        "Sample;Marker;Allele\nA;TH01;6\nA;TH01;9,3\nA;FGA;21\nA;FGA;22\nA;DYS391;INC\nA;QS1;Q",
+    ],
+)
+def test_a_genotype_is_read_whole_however_it_is_headed(path, text):
+    path.write_text(text)
+    frame = pd.read_csv(path, sep=";" if ";" in text else ",")
+    typed = {"A": {"TH01": "6,9.3", "FGA": [21, 22]}}
+    for source in path, frame, frame.set_index(frame.columns[0], drop=False), typed:
+        assert read_genotypes(source) == {"A": {"TH01": ("6", "9.3"), "FGA": ("21", "22")}}
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (
+            read_profiles,
+            'Sample,Marker,Allele,Height,Note\nA,FGA,6,90,"odd\nA,FGA,7,80,',
+            "line 2: a quote",
+        ),
+        (read_genotypes, "Sample,Marker,Allele,\nA,FGA,21,22", "beyond the header"),
+        (read_frequencies, "Locus,Allele,Kind,Count\nFGA,15,a,5\nFGA,15,b,5", "allele 15 twice"),
+        (read_frequencies, "Allele,FGA,TH01\n6,0.5*,1\n7,0.5*,", "FGA: '0.5.' is not a frequency"),
+    ],
+)
+def test_what_would_be_lost_is_refused(path, reader, text, message):
+    path.write_text(text)
+    with pytest.raises(InputError, match=message):
+        reader(path)
+
+
+def test_numbers_in_a_frame_are_numbers_and_further_sheets_are_noted(tmp_path):
+    frame = pd.DataFrame(
+        {"Sample": "A", "Marker": "TH01", "Allele": np.float32([9.3]), "Height": 123.456}
+    )
+    assert read_profiles(frame)[["allele", "height"]].to_numpy().tolist() == [["9.3", 123.456]]
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for name in "first", "second":
+            frame.assign(Allele=6).to_excel(book, sheet_name=name, index=False)
+    assert "not 'second'" in stratum.read(tmp_path / "book.xlsx").notes["note"].item()
+
+
+def test_a_reference_with_only_lengths_never_mismatches_a_sequence():
+    options = assays.options("gamma", "sequences")
+    drawn = stratum.simulate(contributors=1, amplitude=2000, **options)
+    person = drawn.genotypes["person1"]
+    people = {
+        "whole": person,
+        "coarse": {**person, "M0": tuple(a.partition(":")[0] for a in person["M0"])},
+    }
+    case = {"evidence": drawn.profiles, "references": people, "contributors": 1}
+    with pytest.raises(InputError, match="a reference has lengths at M0"):
+        stratum.lr(poi="coarse", **case, **options)
+    table = stratum.search(drawn.profiles, people, contributors=1, **options).table
+    assert table["status"].str[:11].tolist() == ["ok", "has coarser"]
+    options = {"model": "euroformix", "frequencies": options["frequencies"], "threshold": 30}
+    whole, coarse = (
+        stratum.lr(poi=name, **case, **options).per_marker["log10_lr"] for name in people
+    )
+    assert 0 < coarse["M0"] < whole["M0"]

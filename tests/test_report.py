@@ -89,7 +89,10 @@ def test_a_count_is_reported_with_its_profile(case, tmp_path):
         stratum.noc(case[0], toy.calibration(), case[2], max_contributors=2), tmp_path / "noc.html"
     )
     assert_inert(page := Page((tmp_path / "noc.html").read_text(encoding="utf-8")))
-    assert "Fit of 2 unknown" in page.text
+    assert all(
+        text in page.text
+        for text in ("Fit of 2 unknown", "max_contributors2", "threshold1 for all")
+    )
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

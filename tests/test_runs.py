@@ -66,7 +66,7 @@ def test_a_run_keeps_its_tables_plots_settings_versions_and_digests(config, tmp_
     step = record["steps"]["noc"]
     assert (step["settings"]["seed"], step["settings"]["theta"]) == (3, 0.01)
     assert step["applied"]["by_sample"]["sample1"]["threshold"]["M1"] == 8
-    assert set(record["sha256"].values()) == {own["sha256"] for own in step["inputs"]} - {""}
+    assert set(step["sha256"].values()) == {own["sha256"] for own in step["inputs"]} - {""}
     assert {"jax", "stratum-dna"} <= record["versions"].keys()
 
     stratum.run(config, out)
@@ -90,9 +90,13 @@ def test_a_run_keeps_its_tables_plots_settings_versions_and_digests(config, tmp_
         ("seed = 3", "seed = 'three'", "seed cannot be 'three'"),
         ("seed = 3", "seed = true", "seed cannot be True"),
         ("M1 = 7.5", "M1 = 'high'", "threshold cannot be"),
-        ('profiles = "@drawn.profiles"', "", "'profiles' is needed"),
+        ('profiles = "@drawn.profiles"', "", "needs the setting 'profiles'"),
         ("@drawn.profiles", "@drawn.profile", "did you mean 'profiles'"),
         ("@drawn.profiles", "@score", "no earlier step 'score'"),
+        ("@drawn.profiles", "@drawn.genotypes", "profiles cannot be"),
+        ('counts = "@noc"', 'counts = "@drawn"', "counts cannot be"),
+        ("amplitude = 2000", "amplitude = [1, 2, 3]", "amplitude cannot be"),
+        ("freq.csv", "nist", "nor among the built-in"),
         ("freq.csv", "absent.csv", r"no file .*absent\.csv"),
         ("[drawn]", '["../drawn"]', "name of its own"),
         ("[noc]", "[noc", "cannot read"),
@@ -103,6 +107,17 @@ def test_a_mistake_is_named_before_anything_runs(config, tmp_path, old, new, mes
     with pytest.raises(stratum.InputError, match=message):
         stratum.run(config, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_step_that_failed_can_be_mended_in_place(config, tmp_path):
+    config.write_text(
+        "threshold = { default = 5 }"
+        + STEPS.partition("[score]")[0].replace("seed = 3", "samples = 'none'")
+    )
+    with pytest.raises(stratum.InputError, match=r"\[noc\]: there is no sample"):
+        stratum.run(config, tmp_path / "out")
+    config.write_text(config.read_text().replace("'none'", "'sample1'"))
+    assert stratum.run(config, tmp_path / "out")["noc"].table["noc"].tolist() == [1]
 
 
 def test_one_analysis_needs_no_table_and_objects_are_tables(config):

@@ -95,6 +95,42 @@ def test_a_rare_allele_without_flanks_goes_by_the_range_of_the_other_markers():
     assert names_of(rare + others)[:2] == ["2.2:GA [AAAGA]3", "9.1:A [TCTA]9"]
 
 
+@pytest.mark.parametrize("ends", [(0, 0), (10, 0), (0, 10), (3, 5), (25, 25)])
+def test_a_homozygous_microvariant_keeps_its_length_with_any_flanks(ends):
+    for marker, locus in LOCI.items():
+        for own in locus.oddly_ended:
+            read = (
+                locus.left[len(locus.left) - min(ends[0], len(locus.left)) :]
+                + own
+                + locus.right[: ends[1]]
+            )
+            # These two repeat the end of their flank, so a short one cannot place them.
+            if (marker, own[:4]) not in [("D7S820", "AAAA"), ("VWA", "TGGA")] or ends[0] > 20:
+                assert names_of([(marker, read)]) == ["{}:{}".format(*named(marker, own))], marker
+
+
+def test_an_odd_beginning_is_not_taken_for_another_report_version():
+    others = [(marker, allele(marker, 1)) for marker in LOCI]
+    odd = "AGAT" + "T" + "AGAT" * 10 + "AGAC" * 6 + "AGAT"
+    assert names_of([("D12S391", odd), *others])[0] == "18.1:AGAT T [AGAT]10 [AGAC]6 AGAT"
+
+
+def test_bare_repeats_need_their_lengths():
+    bare = {
+        "D13S317": ("TATC", 11),
+        "D18S51": ("AGAA", 15),
+        "D7S820": ("TATC", 10),
+        "D5S818": ("ATCT", 11),
+    }
+    others = [(marker, allele(marker, 1)) for marker, own in LOCI.items() if not own.uncounted]
+    with pytest.raises(stratum.InputError, match="lengths are in doubt"):
+        names_of([(marker, motif * n) for marker, (motif, n) in bare.items()] + others)
+    given = names_of([(marker, f"{n}:{motif * n}") for marker, (motif, n) in bare.items()] + others)
+    assert [own.partition(":")[0] for own in given[:4]] == [str(n) for _, n in bare.values()]
+    with pytest.raises(stratum.InputError, match="repeat number"):
+        RepeatNumbers([("D18S51", given[1]), ("D18S51", "[AGAA]16")])("D18S51", "[AGAA]16")
+
+
 def test_one_table_can_hold_two_kits():
     locus = LOCI["TH01"]
     reads = [
@@ -149,7 +185,7 @@ def test_bare_repeats_are_not_taken_for_the_usual_range():
 def test_a_count_that_cannot_be_made_does_not_tell_alleles_apart():
     own = "10:[GATA]5 GACA [GATA]4"
     table = Frequencies({"D16S539": {"10_5_1": 0.1, "10_10_0": 0.9}})
-    notation = Notation.shared({"D16S539": [own]}, table, {})
+    notation = Notation.shared({"D16S539": [own]}, table, {}, {})
     assert notation("D16S539", own) == notation("D16S539", "10_5_1")
     assert notation.table(table).markers["D16S539"][notation("D16S539", own)] == 0.1
 

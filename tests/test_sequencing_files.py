@@ -37,7 +37,6 @@ TH01\tCE6_TGAA[6]_-9A>G\t10\nTH01\tCE9.3_TGAA[6]TGA[1]TGAA[3]\t400
 AmelogeninX\tREF\t90\n""",
     "STRait Razor": f"""TH01:6\t68 bases\t{flanked(SIX)}\t200\t300
 TH01:9.3\t83 bases\t{flanked(NINE)}\t0\t400\nTH01:0.0\t0 bases\tSumBelowThreshold\t7\t1
-TH01:6\t68 bases\t{flanked(SIX).replace("G", "N", 1)}\t2\t0
 Amelogenin:0\t28 bases\t{X}\t90\t0\n""",
     "lusSTR": f"""Locus,Reads,Repeat Sequence,SampleID\nTH01,500,{SIX},case\nTH01,400,{NINE},case
 Amelogenin,90,,case\n""",
@@ -132,10 +131,37 @@ def test_a_bad_export_is_refused_with_its_place(tmp_path, layout, old, new, mess
         read_profiles(tmp_path / "case.txt")
 
 
+def test_an_unread_base_is_off_ladder_and_leaves_a_reference_untyped():
+    rows = [
+        ("A", "TH01", SIX, 90),
+        ("A", "TH01", NINE.replace("G", "N", 1), 80),
+        ("A", "TPOX", SIX, 70),
+    ]
+    table = pd.DataFrame(rows, columns=["Sample", "Locus", "Sequence", "Reads"])
+    assert read_profiles(table)["allele"].tolist() == ["6:[AATG]6", "OL", "6:[AATG]6"]
+    assert list(read_genotypes(table)["A"]) == ["TPOX"]
+    runs = table.assign(**{"Sample File": ["one", "two", "two"]})
+    assert read_profiles(runs)["sample"].tolist() == ["one", "two", "two"]
+
+
+def test_real_exports_take_coarser_names(shared):
+    for file in "uas_v2_sample_report.xlsx", "straitrazor_A001.txt":
+        peaks = read_profiles(shared / "data/mixtures/formats" / file)
+        for names, tallest in [("length", "9.3"), ("lus+", "9.3_6")]:
+            table = stratum.read(peaks, names=names).table
+            assert table["height"].sum() == peaks["height"].sum()
+            assert table.query("marker == 'TH01'").nlargest(1, "height")["allele"].item() == tallest
+
+
 def rows_of(path):
     """Markers and reads, by other means than the product's."""
     if path.suffix == ".xlsx":
         rows = [row for sheet in openpyxl.load_workbook(path) for row in sheet.values]
+        rows = [
+            r
+            for n, r in enumerate(rows)
+            if "rs" not in str(r[4:5]) or r[4:] not in [o[4:] for o in rows[:n]]
+        ]
         found = [
             (row, at) for row in rows for at in (2, 6) if row[at : at + 1] in (("Yes",), ("No",))
         ]

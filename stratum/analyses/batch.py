@@ -15,7 +15,7 @@ import pandas as pd
 
 from stratum.analyses.display import with_progress
 from stratum.analyses.workers import Workers, in_this_process, on_dask
-from stratum.digests import digest
+from stratum.digests import digest, has_foreign_code
 from stratum.errors import InputError, StratumError
 from stratum.genetics.genotypes import Proposition
 from stratum.io.checkpoints import Checkpoint
@@ -65,15 +65,7 @@ class Batch:
         """`job` of each sample, in order. Its keywords are all else that a result depends on."""
         saved, done = None, {}
         if self.checkpoint is not None:
-            inputs = {
-                "analysis": label,
-                "version of stratum": version("stratum-dna"),
-                **job.keywords,
-            }
-            digests = {name.replace("_", " "): digest(own) for name, own in inputs.items()}
-            # A file may be moved or renamed.
-            profiles = [(name, digest(_without_files(own))) for name, own in samples.items()]
-            saved = Checkpoint(self.checkpoint, digests | {"profiles": digest(profiles)})
+            saved = Checkpoint(self.checkpoint, _digests(label, job.keywords, samples))
             done = {name: Outcome(*own) for name, own in saved.finished().items()}
         left = [name for name in samples if name not in done]
         with self._workers(partial(_attempt, job)) as workers:
@@ -89,6 +81,22 @@ class Batch:
         if self.scheduler is None:
             return in_this_process(job, self.workers)
         return on_dask(job, self.scheduler, self.workers, self.device)
+
+
+def _digests(label: str, keywords: Mapping[str, Any], samples: Mapping[str, Any]) -> dict[str, str]:
+    if has_foreign_code(keywords):
+        raise InputError("a checkpoint cannot tell whether your own model has changed; do without")
+    inputs = {"analysis": label, "version of stratum": version("stratum-dna"), **keywords}
+    # So that a message can say which of its settings has changed.
+    inputs |= vars(inputs.pop("searcher")) if "searcher" in inputs else {}
+    # A file may be moved or renamed.
+    kind = (
+        "profiles"
+        if isinstance(next(iter(samples.values())), pd.DataFrame)
+        else "profiles or truth"
+    )
+    inputs[kind] = [(name, digest(_without_files(own))) for name, own in samples.items()]
+    return {name.replace("_", " "): digest(own) for name, own in inputs.items()}
 
 
 def _without_files(item: Any) -> Any:

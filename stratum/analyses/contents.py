@@ -10,7 +10,8 @@ from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.names import alleles_of
 from stratum.errors import InputError
 from stratum.genetics.kit import called
-from stratum.genetics.names import OFF_LADDER, is_length
+from stratum.genetics.loci import LOCI
+from stratum.genetics.names import OFF_LADDER, is_length, is_sex_linked
 from stratum.genetics.notation import DETAIL, Alleles, Notation
 from stratum.genetics.repeat_numbers import RepeatNumbers
 from stratum.genetics.sequences import blocks_of
@@ -84,7 +85,9 @@ def read(
         raise InputError(f"the kind is one of {', '.join(KINDS)}, and names {', '.join(DETAIL)}")
 
     def notation(alleles: Alleles) -> Notation:
-        return Notation.of(dict.fromkeys(alleles, DETAIL[names]), alleles)
+        # LUS names are known at only some markers, and the rest keep their names.
+        markers = [m for m in alleles if m in LOCI or (names == "length" and not is_sex_linked(m))]
+        return Notation.of(dict.fromkeys(markers, DETAIL[names]), alleles)
 
     if kind == "profiles":
         peaks = read_profiles(files)

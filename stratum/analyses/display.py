@@ -6,8 +6,10 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from html import escape
 from importlib.util import find_spec
+from inspect import signature
 from pathlib import Path
 from time import monotonic
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import pandas as pd
@@ -24,6 +26,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result", bound="Displayed")
 Arguments = ParamSpec("Arguments")
 _SECONDS_BETWEEN_LINES = 20
+_HOW = ("options", "progress", "checkpoint", "scheduler", "workers", "genotypes", "references")
 
 
 class Displayed:
@@ -34,6 +37,8 @@ class Displayed:
     notes: pd.DataFrame
     """What was dropped or assumed, in reading and afterwards."""
 
+    arguments: Mapping[str, Any] = MappingProxyType({})
+    """Those of the call that are names and numbers, with their defaults."""
     drawable = True
     """Whether `plot` has anything to show."""
 
@@ -91,9 +96,21 @@ def analysis(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
             notes = pd.DataFrame([*notes.to_numpy(), *own.to_numpy()], columns=own.columns)
         # Results are frozen.
         vars(result).update(inputs=record.inputs_table(), notes=notes)
+        call = signature(function).bind(*arguments, **options)
+        call.apply_defaults()
+        given = call.arguments | call.arguments.get("options", {})
+        vars(result)["arguments"] = {
+            k: v for k, v in given.items() if k not in _HOW and _is_plain(v)
+        }
         return result
 
     return recorded
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | Path)
 
 
 def _device_of(options: Mapping[str, Any]) -> AbstractContextManager[Any]:

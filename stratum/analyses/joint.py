@@ -27,6 +27,7 @@ from stratum.genetics.names import AMELOGENIN, is_length, is_snp
 from stratum.genetics.repeat_numbers import RepeatNumbers
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.profiles import Profiles, read_profiles
+from stratum.io.record import current, recording
 from stratum.models.base import SignalModel
 from stratum.models.joint.alleles import Naming
 from stratum.models.joint.evidence import JointEvidence, Member
@@ -50,7 +51,8 @@ class Profile:
         **options: Unpack[ModelOptions],
     ) -> None:
         self.evidence, self.samples, self.frequencies = evidence, samples, frequencies
-        self.model = choose_model(calibration, **options)
+        with recording() as self.record:
+            self.model = choose_model(calibration, **options)
 
 
 class _Read(NamedTuple):
@@ -63,6 +65,8 @@ class _Read(NamedTuple):
     @classmethod
     def of(cls, own: Profile, frequencies: FrequencySource | None, floor: float | None) -> "_Read":
         table = read_frequencies(frequencies if own.frequencies is None else own.frequencies, floor)
+        current().inputs.extend(own.record.inputs)
+        current().notes.extend(own.record.notes)
         whole = read_profiles(own.evidence)
         return cls(whole, replicates_of(whole, own.samples), own.model, table)
 

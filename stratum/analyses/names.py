@@ -1,6 +1,7 @@
 """A sample, a frequency table and people, brought to the finest notation that they share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import mode
 from typing import NamedTuple
 
 import pandas as pd
@@ -30,8 +31,9 @@ def named_alike(
 ) -> Alike:
     """`others` are the alleles of people who are to be compared later."""
     sample = alleles_of(peaks)
-    people = _alleles_in([others or {}, *(g for own in propositions for g in own.people.values())])
-    notation = Notation.shared(sample, table, people)
+    flexible, others = getattr(model, "takes_any_names", False), others or {}
+    named = [genotype for own in propositions for genotype in own.people.values()]
+    notation = Notation.shared(sample, table, _alleles_in([*named, *[others] * flexible]), others)
     if not notation.details:
         return Alike(peaks, table, list(propositions), notation, [])
     finer = [
@@ -40,11 +42,13 @@ def named_alike(
         if any(detail_of(a) > own for a in sample.get(m, ()))
     ]
     coarsest = described(max(notation.details.values()))
-    if finer and not getattr(model, "takes_any_names", False):
+    if finer and not flexible:
+        detail = notation.details[finer[0]]
+        of_table = mode(map(detail_of, table.markers[finer[0]])) == detail
         raise InputError(
-            f"the frequency table has {coarsest} at {finer[0]}, where the sample has finer names, "
-            "and a calibration holds for one kind; give frequencies like the sample's names, or "
-            "choose the euroformix model"
+            f"{'the frequency table' if of_table else 'a reference'} has {described(detail)} at "
+            f"{finer[0]}, where the sample has finer names, and a calibration holds for one kind; "
+            "name them as the sample does, or choose the euroformix model"
         )
     renamed = [
         own.with_people({name: notation.genotype(g) for name, g in own.people.items()})

@@ -1,6 +1,6 @@
 """How many people are in each sample?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from stratum.analyses.posterior import MixturePrior, count_priors, log_posterior
 from stratum.analyses.propositions import one_proposition
 from stratum.errors import FitError, InputError
 from stratum.genetics.frequencies import Frequencies
-from stratum.genetics.genotypes import Proposition
+from stratum.genetics.genotypes import Names, Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
@@ -84,10 +84,10 @@ def noc(
     max_contributors: int = 5,
     prior: Sequence[float] | None = None,
     references: Genotypes | None = None,
-    known: Iterable[str] = (),
-    samples: Iterable[str] = (),
+    known: Names = (),
+    samples: Names = (),
     theta: float = 0.01,
-    typed: Iterable[str] = (),
+    typed: Names = (),
     min_frequency: float | None = None,
     concentration: float = MixturePrior.concentration,
     degradation_sd: float = MixturePrior.degradation_sd,

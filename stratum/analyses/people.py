@@ -1,5 +1,7 @@
 """Checks that typed people can be compared with a sample."""
 
+from statistics import mode
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from stratum.genetics.database import UNTYPED, Database
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Proposition
 from stratum.genetics.names import AMELOGENIN, identity
+from stratum.genetics.notation import detail_of
 
 _MOST_STRANGE = 2
 """Markers at which the table has neither of a person's alleles. Alleles under other names would
@@ -52,12 +55,14 @@ def incomparable(
 ) -> tuple[pd.Categorical, list[tuple[str, str]]]:
     """The same checks as each person's status, so that one bad record does not stop a search."""
     typed, strange = np.zeros((2, len(database)), dtype=np.int16)
-    notes = []
+    notes, coarse = [], np.zeros(len(database), dtype=bool)
     for marker in (marker for marker in markers if marker != AMELOGENIN):
         codes = database.codes.get(marker, np.full(len(database), UNTYPED))
         genotypes, listed = database.genotypes.get(marker, [()]), table.by_identity(marker)
         counts = np.array([len(own) for own in genotypes])
         new = np.array([all(identity(allele) not in listed for allele in own) for own in genotypes])
+        detail = mode(map(detail_of, table.markers[marker]))
+        coarse |= np.array([any(detail_of(a) < detail for a in own) for own in genotypes])[codes]
         typed += (usable := (counts == 2)[codes])
         strange += (new & (counts == 2))[codes]
         if not usable.all():
@@ -66,5 +71,7 @@ def incomparable(
         OK,
         "is typed at none of the markers that can be scored",
         "has no allele of the frequency table at three or more markers",
+        "has coarser names of alleles than the sample, which only euroformix can compare",
     ]
-    return pd.Categorical.from_codes((typed == 0) + 2 * (strange > _MOST_STRANGE), statuses), notes
+    problems = np.select([typed == 0, coarse, strange > _MOST_STRANGE], [1, 3, 2])
+    return pd.Categorical.from_codes(problems, statuses), notes

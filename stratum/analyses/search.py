@@ -56,6 +56,11 @@ class Search(Displayed):
             f"theta {own['theta']:g}, contributors {count})"
         )
         known = f"\nKnown to be present: {', '.join(own['known'])}" * bool(own["known"])
+        known += (
+            ""
+            if own["above"] is None
+            else f"\nKept: log10 LRs above {own['above']:g}, and each sample's highest"
+        )
         shown = self.table.groupby("sample", sort=False).head(own["shown"])
         return heading + known, shown.set_index(["sample", "reference"]).round(2)
 
@@ -227,6 +232,7 @@ def search(
     notes = [(name, *note) for name, own in done.items() for note in own.notes]
     settings = {"model": model.name, "method": "integrated", "theta": theta, "seed": seed}
     settings |= {"contributors": contributors, "references": len(database), "shown": most + 1}
+    settings |= {"above": above}
     settings |= {"known": list(propositions[0].known), "typed": list(searcher.typed)}
     return Search(
         pd.concat(tables, ignore_index=True)

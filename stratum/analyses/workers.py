@@ -43,6 +43,8 @@ def on_dask(
     job: Callable[[Any], Any], scheduler: Any, count: int | None, device: str | None
 ) -> Iterator[Workers]:
     """`scheduler` is an address, a client, or `local` for a process on each core."""
+    if scheduler == LOCAL:
+        on_device(device)  # It is absent for the workers if it is for us.
     with ExitStack() as stack:
         client = (
             stack.enter_context(_client(scheduler, count))

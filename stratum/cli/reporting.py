@@ -34,6 +34,8 @@ def check_outputs(files: list[Path | None], plots: list[Path | None], inputs: li
     for path in filter(None, [*files, *plots]):
         if path.resolve() in taken:
             raise InputError(f"two outputs name the same file, {path}")
+        if path.suffix == ".partial":
+            raise InputError(f"{path}: names that end in .partial are kept for checkpoints")
         taken.add(path.resolve())
         check_destination(path, inputs)
 

@@ -14,7 +14,7 @@ def on_device(name: str | None) -> AbstractContextManager[Any]:
     if name is None:
         return nullcontext()
     kind, _, index = name.casefold().partition(":")
-    if kind not in ("cpu", "gpu", "cuda") or not (index or "0").isdigit():
+    if kind not in ("cpu", "gpu", "cuda") or not (index or "0").isdecimal():
         raise InputError(f"the device is cpu, gpu or one such as gpu:1, and not {name!r}")
     try:
         return jax.default_device(jax.devices(kind)[int(index or 0)])

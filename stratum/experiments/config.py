@@ -13,6 +13,8 @@ import pandas as pd
 
 import stratum
 from stratum.errors import InputError
+from stratum.io.built_in import locate
+from stratum.io.tables import files_of
 
 ANALYSES = {
     **{"read": "table.csv", "bin": "calls.csv", "calibrate": "calibration.json"},
@@ -24,7 +26,14 @@ ANALYSES = {
 """The file of each one's result, unless that is a folder."""
 
 _OF_THE_RUN = ("progress", "checkpoint", "scheduler")
-_BUILT_IN = ("calibration", "frequencies", "kit", "names")
+_TABLES = ("threshold", "repeat", "relative", "filters")
+"""Settings, where any other table at the top is a step."""
+_BUILT_IN = {
+    "calibration": "calibrations",
+    "frequencies": "frequencies",
+    "kit": "kits",
+    "names": "kits",
+}
 _UNFIT = object()
 
 
@@ -46,6 +55,7 @@ class Step(NamedTuple):
     analysis: str
     written: dict[str, Any]
     arguments: dict[str, Any]
+    files: list[Path]
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -75,7 +85,7 @@ def parameters_of(function: Any) -> dict[str, Parameter]:
 class Config:
     def __init__(self, path: str | Path, data: str | Path | None = None) -> None:
         self.path, self.folder = Path(path), Path(path).parent if data is None else Path(data)
-        self.files: list[Path] = []
+        self._files: list[Path] = []
         self.steps: dict[str, Step] = {}
         try:
             content = tomllib.loads(self.path.read_text(encoding="utf-8-sig"))
@@ -85,7 +95,9 @@ class Config:
             ) from None
         if "analysis" in content:
             content = {str(content["analysis"]): content}
-        shared = {key: own for key, own in content.items() if not isinstance(own, dict)}
+        shared = {
+            key: own for key, own in content.items() if not isinstance(own, dict) or key in _TABLES
+        }
         for name in (name for name in content if name not in shared):
             try:
                 self.steps[name] = self._step(name, dict(content[name]), shared)
@@ -105,7 +117,8 @@ class Config:
             raise InputError("a step has a name of its own, of letters, digits, - and _")
         known = parameters_of(function_of(analysis))
         written = {key: value for key, value in shared.items() if key in known} | own
-        return Step(analysis, written, self._arguments(function_of(analysis), written))
+        self._files = []
+        return Step(analysis, written, self._arguments(function_of(analysis), written), self._files)
 
     def _arguments(self, function: Any, written: Mapping[str, Any]) -> dict[str, Any]:
         known = {key: own for key, own in parameters_of(function).items() if key not in _OF_THE_RUN}
@@ -114,7 +127,7 @@ class Config:
         for key in [k for k, own in known.items() if own.default is own.empty and k not in written][
             :1
         ]:
-            raise InputError(f"the setting {key!r} is needed")
+            raise InputError(f"{function.__name__} needs the setting {key!r}")
         arguments = {
             key: self._value(key, own, known[key].annotation) for key, own in written.items()
         }
@@ -126,7 +139,7 @@ class Config:
         """The value as the analysis takes it, or `_UNFIT`."""
         hints = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
         if isinstance(value, str) and value.startswith("@"):
-            return self._earlier(value)
+            return self._earlier(value, hints)
         if isinstance(value, str) and Path in hints:
             return self._file(key, value)
         if not isinstance(value, list | dict):
@@ -135,7 +148,9 @@ class Config:
             )
         tables = isinstance(value, list) and value and all(isinstance(own, dict) for own in value)
         if tables and pd.DataFrame in hints and not any("evidence" in own for own in value):
-            return pd.DataFrame(value)
+            return pd.DataFrame(value).map(
+                lambda own: ";".join(map(str, own)) if isinstance(own, list) else own
+            )
         found = (self._collection(key, value, own) for own in hints)
         return next((own for own in found if own is not _UNFIT), _UNFIT)
 
@@ -144,14 +159,18 @@ class Config:
         if isinstance(value, dict) and hint in (stratum.Profile, stratum.Relative, stratum.Filters):
             return Built(hint, self._arguments(hint, value))
         if isinstance(value, dict) and kind is Mapping:
+            # A method names its own class as text.
+            inner = tuple(getattr(stratum, own) if isinstance(own, str) else own for own in inner)
             named = {name: self._value(key, own, inner[1]) for name, own in value.items()}
             return _UNFIT if any(own is _UNFIT for own in named.values()) else named
-        if isinstance(value, list) and kind in (Sequence, Iterable, tuple):
+        if isinstance(value, list) and (
+            kind in (Sequence, Iterable) or (kind is tuple and len(value) == len(inner))
+        ):
             items = [self._value(key, own, inner[0]) for own in value]
             return _UNFIT if any(own is _UNFIT for own in items) else items
         return _UNFIT
 
-    def _earlier(self, text: str) -> Earlier:
+    def _earlier(self, text: str, hints: tuple[Any, ...]) -> Any:
         step, _, attribute = text[1:].partition(".")
         if step not in self.steps:
             raise InputError(_unknown("earlier step", step, self.steps))
@@ -160,14 +179,23 @@ class Config:
         public = [own for own in (*dir(kind), *kind.__annotations__) if not own.startswith("_")]
         if attribute and attribute not in public:
             raise InputError(_unknown(f"part of {step} called", attribute, public))
-        return Earlier(step, attribute)
+        if isinstance(part := getattr(kind, attribute, None), property):
+            kind = signature(part.fget).return_annotation  # type: ignore[arg-type]
+        elif attribute:
+            kind = kind.__annotations__.get(attribute, object)
+        given, *wanted = (get_origin(own) or own for own in (kind, *hints))
+        fits = isinstance(given, type) and any(
+            isinstance(own, type) and issubclass(given, own) for own in wanted
+        )
+        return Earlier(step, attribute) if fits else _UNFIT
 
     def _file(self, key: str, text: str) -> Path | str:
-        path = self.folder / Path(text).expanduser()
+        path = self.folder / text
         if path.is_file() or (path.is_dir() and key not in _BUILT_IN):
-            self.files += [path] if path.is_file() else sorted(filter(Path.is_file, path.iterdir()))
+            self._files += map(Path, files_of(path))
             return path
         if key in _BUILT_IN and re.fullmatch(r"[\w -]+", text):
+            locate(text, _BUILT_IN[key])
             return text
         raise InputError(f"{key}: there is no file {path}")
 

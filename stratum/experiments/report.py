@@ -58,7 +58,7 @@ def report(result: Displayed, path: str | Path) -> None:
     record = getattr(result, "record", None)
     if record is None:
         title, body = "stratum report", [*_sections(result, 2), _heading("Provenance", 2)]
-        body += _provenance(result, getattr(result, "settings", {}))
+        body += _provenance(result, {**result.arguments, **getattr(result, "settings", {})})
     else:
         title, body = f"stratum run of {record['config']}", [_table(result._display()[1])]
         for name, own in result.results.items():  # type: ignore[attr-defined]
@@ -127,7 +127,13 @@ def _profiles(fit: Any) -> Iterator[str]:
 def _provenance(result: Displayed, settings: Mapping[str, Any]) -> list[str]:
     inputs = result.inputs.rename(columns={"sha256": "SHA-256"}).set_index("kind")
     inputs["SHA-256"] = inputs["SHA-256"].str[:16]
-    shown = {key: own for key, own in settings.items() if key != "by_sample"}
+    applied = list(settings.get("by_sample", {}).values())
+    shared = (
+        {k: v for k, v in applied[0].items() if all(own[k] == v for own in applied)}
+        if applied
+        else {}
+    )
+    shown = {k: v for k, v in {**settings, **shared}.items() if k not in ("by_sample", "shown")}
     return [*[f'<div class="inputs">{_table(inputs)}</div>'] * bool(len(inputs)), _pairs(shown)]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -102,21 +103,15 @@ def run(
 def _started(plan: Config, folder: Path) -> dict[str, Any]:
     """The record of this run, unless the folder belongs to another."""
     check_destination(folder / RECORD)
-    for file in plan.files:
-        if any(file.resolve().is_relative_to((folder / name).resolve()) for name in plan.steps):
-            raise InputError(
-                f"{file} is an input, and the run would replace it; name another folder"
-            )
-    steps = {
-        name: {"analysis": own.analysis, "settings": _effective(own)}
-        for name, own in plan.steps.items()
-    }
-    digests = {
-        str(own.relative_to(plan.folder) if own.is_relative_to(plan.folder) else own): _sha256(own)
-        for own in plan.files
-    }
+    steps = {}
+    for name, own in plan.steps.items():
+        for file in own.files:
+            if any(file.resolve().is_relative_to((folder / step).resolve()) for step in plan.steps):
+                raise InputError(f"the run would replace its input {file}; name another folder")
+        digests = {os.path.relpath(file, plan.folder): _sha256(file) for file in own.files}
+        steps[name] = {"analysis": own.analysis, "settings": _effective(own), "sha256": digests}
     record = {"format": FORMAT, "version": VERSION, "config": plan.path.name, "started": now()}
-    record |= {"versions": versions(), "sha256": digests, "steps": json.loads(_as_json(steps))}
+    record |= {"versions": versions(), "steps": json.loads(_as_json(steps))}
     if (folder / RECORD).exists():
         _refuse_another_run(read_stored(folder / RECORD, FORMAT, VERSION), record, folder)
     elif folder.exists() and any(folder.iterdir()):
@@ -126,12 +121,20 @@ def _started(plan: Config, folder: Path) -> dict[str, Any]:
 
 
 def _refuse_another_run(before: dict[str, Any], record: dict[str, Any], folder: Path) -> None:
+    """A step that has left nothing in the folder may change, as when a mistake in it is mended."""
+    begun = [
+        n
+        for n in before.get("steps", {})
+        if (folder / n).exists() or (folder / f"{n}.partial").exists()
+    ]
+
     def facts(own: dict[str, Any]) -> dict[str, Any]:
-        steps = own.get("steps", {}).items()
-        settings = {
-            f"{key} of [{name}]": v for name, step in steps for key, v in step["settings"].items()
+        steps = [(name, own["steps"][name]) for name in begun if name in own["steps"]]
+        return {
+            f"{key} of [{name}]": v
+            for name, step in steps
+            for key, v in (step["settings"] | step["sha256"]).items()
         }
-        return own.get("sha256", {}) | settings
 
     old, new = facts(before), facts(record)
     if changed := [name for name in new | old if old.get(name) != new.get(name)]:
@@ -167,9 +170,11 @@ def _save(result: Any, step: Step, folder: Path) -> None:
 
 
 def _as_json(content: Any) -> str:
-    return json.dumps(
-        content, indent=1, default=lambda own: own.tolist() if hasattr(own, "tolist") else repr(own)
+    text = json.dumps(
+        content, default=lambda own: own.tolist() if hasattr(own, "tolist") else repr(own)
     )
+    # JSON has no infinity.
+    return json.dumps(json.loads(text, parse_constant=str), indent=1)
 
 
 def _write(record: dict[str, Any], folder: Path) -> None:

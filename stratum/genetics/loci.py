@@ -30,15 +30,41 @@ class Locus:
     def __init__(self, marker: str, rule: _Rule) -> None:
         self.marker, self.left, self.right, self.wider = marker, rule.left, rule.right, rule.wider
         self.unit = bases_a_repeat(marker)
-        found = re.findall(r"([ACGT]+)(\d*)", rule.structure)
-        self.structure: list[Block] = [(motif, int(count or 1)) for motif, count in found]
+        self.structure = _blocks(rule.structure)
         self.lus = rule.lus or (max(self.structure, key=lambda block: block[1])[0],)
         self.uncounted = len(self.usual) - bases_in(marker, rule.length)
         """The bases of the range that a repeat number leaves out."""
+        self.has_a_tail = self.uncounted > 2 * self.unit
 
     @cached_property
     def usual(self) -> str:
-        return "".join(motif * count for motif, count in self.structure)
+        return _bases(self.structure)
+
+    @cached_property
+    def oddly_ended(self) -> list[str]:
+        return [_bases(_blocks(own)) for own in _ODDLY_ENDED.get(self.marker, ())]
+
+
+def _blocks(structure: str) -> list[Block]:
+    return [(motif, int(count or 1)) for motif, count in re.findall(r"([ACGT]+)(\d*)", structure)]
+
+
+def _bases(blocks: list[Block]) -> str:
+    return "".join(motif * count for motif, count in blocks)
+
+
+_ODDLY_ENDED = {
+    "D12S391": ("AGAT GAT AGAT8 AGAC7 AGAT", "AGAT T AGAT9 AGAC6 AGAT", "AGAT12 AGAC9"),
+    "D18S51": ("AGAA13 AGAG3",),
+    "D19S433": ("CT CTCT TTCT TCCT CTCT CCTT12 CCTA CCTT TT CCTT",),
+    "D21S11": ("TCTA5 TCTG6 TCTA3 TA TCTA3 TCA TCTA2 TCCA TA TCTA11 TA TCTA",),
+    "D2S441": ("A TCTA9", "TCTA11 TTTA TCTA2"),
+    "D7S820": ("A AAAC TATC AATC TGTC TATC10",),
+    "PENTAD": ("GA AAAGA3",),
+    "TH01": ("AATG6 ATG AATG3",),
+    "VWA": ("TGGA2 TAGA3 TGGA TAGA3 CAGA4 TAGA CAGA TAGA",),
+}
+"""Alleles that differ from the usual near an end, where that could be taken for a flank."""
 
 
 # fmt: off

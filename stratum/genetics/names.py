@@ -41,7 +41,7 @@ def is_forensic_marker(marker: str) -> bool:
 
 
 def is_snp(marker: str) -> bool:
-    return bool(re.fullmatch(r"RS\d+", marker))
+    return bool(re.fullmatch(r"RS\d+([A-Z]\d+\w+)?", marker))
 
 
 def is_sex_linked(marker: str) -> bool:

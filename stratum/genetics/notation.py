@@ -49,21 +49,15 @@ class Notation:
         )
 
     @classmethod
-    def shared(cls, sample: Alleles, table: Frequencies, people: Alleles) -> Self:
-        """The finest that both the sample and the table have."""
-        by_length = all(is_length(allele) for own in sample.values() for allele in own)
-        details = {
-            marker: min(
-                mode(map(detail_of, listed)),
-                mode(map(detail_of, sample.get(marker, ())))
-                if len(sample.get(marker, ()))
-                else 1
-                if by_length and sample
-                else _SEQUENCE,
-            )
-            for marker, listed in table.markers.items()
-        }
-        return cls.of(details, sample, table.markers, people)
+    def shared(cls, sample: Alleles, table: Frequencies, people: Alleles, others: Alleles) -> Self:
+        """The finest that the sample, the table and `people` all have. `others` may lack it."""
+        by_length = sample and all(is_length(allele) for own in sample.values() for allele in own)
+        details = {}
+        for marker, listed in table.markers.items():
+            shown = list(map(detail_of, sample.get(marker, ()))) or [1 if by_length else _SEQUENCE]
+            typed = map(detail_of, people.get(marker, ()))
+            details[marker] = min(mode(map(detail_of, listed)), mode(shown), *typed)
+        return cls.of(details, sample, table.markers, people, others)
 
     def __call__(self, marker: str, allele: str) -> str:
         detail = self.details.get(marker, _SEQUENCE)

@@ -6,12 +6,13 @@ and the range then changes the length of the allele, as it does on a capillary.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stratum.errors import InputError
 from stratum.genetics.loci import LOCI, Locus
 from stratum.genetics.names import bases_in
 from stratum.genetics.sequences import reverse_complement
@@ -25,10 +26,12 @@ _OFFSETS = np.arange(-_INSIDE, 400)
 # What follows is in mismatched bases.
 _STOPS_SHORT = 1.5
 """Without a length to go by, a sequence is rather taken to have a variant than to lack bases."""
+_ODD_END = 0.4
+_PLAINLY = 1.0
 _OTHER_LENGTH = 3.0
 _OTHER_ENDS = 4.0
 _NOT_THIS_LOCUS = 9.0
-_SURE_FLANK = 10
+_LEAST_FLANK, _SURE_FLANK = 4, 10
 
 
 class Sequenced(NamedTuple):
@@ -36,6 +39,8 @@ class Sequenced(NamedTuple):
     length: str | None = None
     """The repeat number that its file gives."""
     weight: float = 1.0
+    bare: bool = False
+    """Whether it is known to be the repeats alone."""
 
 
 class Placed(NamedTuple):
@@ -49,12 +54,13 @@ class _Fit:
     def __init__(self, locus: Locus, sequence: Sequenced) -> None:
         self.locus, self.weight = locus, sequence.weight
         strands = [
-            (bases, _misfits(locus.left, locus.usual, bases), _misfits(*mirror, bases[::-1]))
-            for mirror in [(locus.right[::-1], locus.usual[::-1])]
+            (bases, _misfits(locus.marker, 1, bases), _misfits(locus.marker, -1, bases))
             for bases in (sequence.bases, reverse_complement(sequence.bases))
         ]
         self.forward, *misfits = min(strands, key=lambda s: s[1].min() + s[2].min())
-        prior = _STOPS_SHORT * (_OFFSETS < 0) * (not sequence.length) + 1e-3 * abs(_OFFSETS)
+        prior = _STOPS_SHORT * (_OFFSETS < 0) * (
+            not (sequence.length or sequence.bare)
+        ) + 1e-3 * abs(_OFFSETS)
         self.left, self.right = misfits + prior
         given = sequence.length and bases_in(locus.marker, sequence.length) + locus.uncounted
         self.spare = len(sequence.bases) - given if given else None
@@ -66,14 +72,12 @@ class _Fit:
     def placed(self, shared: Ends) -> Placed:
         """With its marker's ends, unless it plainly has others, as in a table from two kits."""
         own = int(_OFFSETS[self.left.argmin()]), int(_OFFSETS[self.right.argmin()])
-        others = [
-            *_reported(self.locus),
-            *[own] * (sum(map(abs, own)) + sum(own) >= 2 * _SURE_FLANK),
-        ]
-        best = min(others, key=self.cost)
-        return Placed(
-            self.forward, best if self.cost(best) + _OTHER_ENDS < self.cost(shared) else shared
-        )
+        flanked = sum(max(end, 0) for end in own) >= _SURE_FLANK
+        best = min([*_reported(self.locus), *[own] * flanked], key=self.cost)
+        plain = self.cost(best) < _PLAINLY + 2 * flanked and self.cost(
+            best
+        ) + _OTHER_ENDS < self.cost(shared)
+        return Placed(self.forward, best if plain else shared)
 
 
 class _Marker:
@@ -94,6 +98,9 @@ class _Marker:
         disagreeing = sliding_window_view(agreeing.sum() - agreeing, len(_OFFSETS))[:-1]
         return left[:, None] + right + _OTHER_LENGTH * disagreeing
 
+    def covers(self, ends: Ends) -> bool:
+        return self.cost(ends) < self.cost(self.best) + _PLAINLY
+
     def cost(self, ends: Ends) -> float:
         return float(self.costs[ends[0] + _INSIDE, ends[1] + _INSIDE])
 
@@ -112,24 +119,45 @@ def place(
     begins oddly and has no flank to go by, from being taken for a common one that begins late.
     """
     markers = [_Marker(LOCI[name], own) for name, own in sequences.items() if name in LOCI and own]
+    # Bare repeats look like a report's at all markers but those with a tail.
+    groups = markers, [own for own in markers if own.locus.has_a_tail]
     votes = [
-        sum(own.cost(_reported(own.locus)[version]) < own.cost(own.best) + 1 for own in markers)
+        [sum(own.covers(_reported(own.locus)[version]) for own in group) for group in groups]
         for version in (0, 1)
     ]
-    version = int(np.argmax(votes)) if from_report and 4 * max(votes) >= 3 * len(markers) else None
+    version = int(votes[1] > votes[0])
+    agreed = from_report and all(
+        3 * n >= 2 * len(own) for n, own in zip(votes[version], groups, strict=True)
+    )
     placed = {}
-    for own in markers:
-        ends = own.best if version is None else _reported(own.locus)[version]
-        if own.cost(own.best) < _NOT_THIS_LOCUS:
-            placed[own.locus.marker] = [fit.placed(ends) for fit in own.fits]
+    for own in (own for own in markers if own.cost(own.best) < _NOT_THIS_LOCUS):
+        ends = _reported(own.locus)[version] if agreed else own.best
+        if (
+            min(ends) < 0
+            and max(ends) < _LEAST_FLANK
+            and from_report
+            and all(fit.spare is None for fit in own.fits)
+        ):
+            raise InputError(
+                f"marker {own.locus.marker}: the sequences have no flanks and not the usual range, "
+                "so their lengths are in doubt; give those in a column CE, or as in 12:GATAGATA..."
+            )
+        placed[own.locus.marker] = [fit.placed(ends) for fit in own.fits]
     return placed
+
+
+def stops_short(marker: str, bases: str) -> bool:
+    """Whether this is plainly a sequence without the tail of its locus's range."""
+    fit = _Fit(LOCI[marker], Sequenced(bases))
+    ends = int(_OFFSETS[fit.left.argmin()]), int(_OFFSETS[fit.right.argmin()])
+    return min(ends) < -LOCI[marker].unit and fit.cost(ends) + _PLAINLY < fit.cost((0, 0))
 
 
 def covers_just_the_range(marker: str, sequences: Sequence[str]) -> bool:
     if marker not in LOCI or not sequences:
         return False
     own = _Marker(LOCI[marker], list(map(Sequenced, sequences)))
-    return own.cost((0, 0)) < min(own.cost(own.best) + 1, _NOT_THIS_LOCUS)
+    return own.covers((0, 0)) and own.cost((0, 0)) < _NOT_THIS_LOCUS
 
 
 def forward_strand(locus: Locus, bases: str) -> str:
@@ -155,15 +183,26 @@ def _reported(locus: Locus) -> tuple[Ends, Ends]:
     return (0, 0), locus.wider
 
 
-def _misfits(flank: str, usual: str, bases: str) -> np.ndarray:
-    """For each offset, the mismatches in the outermost bases that sequence and locus share."""
-    known, own = (
-        sliding_window_view(np.frombuffer(text.encode(), np.uint8), _WINDOW)
-        for text in (
-            (flank + usual).ljust(len(flank) + _INSIDE + _WINDOW, "N"),
-            bases.ljust(_OFFSETS[-1] + _WINDOW, "-"),
-        )
-    )
-    near = (known[: len(flank) + _INSIDE + 1] != own[0]).sum(axis=1)[::-1]
-    far = (own[1 : len(_OFFSETS) - len(near) + 1] != known[0]).sum(axis=1)
+def _misfits(marker: str, direction: int, bases: str) -> np.ndarray:
+    """For each offset at one end, the mismatches in the outermost bases that are known."""
+    known, own = _known_ends(marker, direction), _windows(bases[::direction], _OFFSETS[-1], "-")
+    penalties = _ODD_END * (np.arange(len(known)) > 0)[:, None]
+    near = ((known != own[0]).sum(axis=2) + penalties).min(axis=0)[::-1]
+    far = (own[1 : len(_OFFSETS) - len(near) + 1] != known[0, 0]).sum(axis=1)
     return np.concatenate([near, far])
+
+
+@cache
+def _known_ends(marker: str, direction: int) -> np.ndarray:
+    """By allele and place, from the far end of the flank inwards."""
+    locus = LOCI[marker]
+    flank = (locus.left if direction > 0 else locus.right)[::direction]
+    alleles = (locus.usual, *locus.oddly_ended)
+    return np.array(
+        [_windows(flank + own[::direction], len(flank) + _INSIDE, "N") for own in alleles]
+    )
+
+
+def _windows(text: str, last: int, filler: str) -> np.ndarray:
+    padded = text.ljust(last + _WINDOW, filler)[: last + _WINDOW]
+    return sliding_window_view(np.frombuffer(padded.encode(), np.uint8), _WINDOW)

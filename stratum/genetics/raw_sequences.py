@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from stratum.errors import InputError
 from stratum.genetics.brackets import named, tandem_blocks
 from stratum.genetics.loci import LOCI
 from stratum.genetics.names import OFF_LADDER, bases_in, is_snp, length_of
@@ -25,7 +26,7 @@ def needs_a_name(allele: str) -> bool:
     return is_raw(allele) or bool(STRNAMING.fullmatch(allele))
 
 
-def name_sequences(weights: Mapping[_Key, float]) -> Naming:
+def name_sequences(weights: Mapping[_Key, float], file: str = "the table") -> Naming:
     """Name the raw sequences and STRNaming names among these. Errors should weigh little."""
     result = Naming({}, [])
     for is_kind in (is_raw, STRNAMING.fullmatch):
@@ -34,7 +35,10 @@ def name_sequences(weights: Mapping[_Key, float]) -> Naming:
             if is_kind(allele) and not is_snp(marker):
                 alleles.setdefault(marker, []).append(allele)
         sequences = {m: [_sequenced(a, weights[m, a]) for a in own] for m, own in alleles.items()}
-        found = place(sequences, from_report=is_kind is is_raw) if sequences else {}
+        try:
+            found = place(sequences, from_report=is_kind is is_raw)
+        except InputError as error:
+            raise InputError(f"{file}, {error}") from None
         for marker, own in alleles.items():
             if marker in found:
                 names = [_by_rule(marker, *pair) for pair in zip(own, found[marker], strict=True)]
@@ -52,14 +56,20 @@ def name_sequences(weights: Mapping[_Key, float]) -> Naming:
 def _sequenced(allele: str, weight: float) -> Sequenced:
     if match := STRNAMING.fullmatch(allele):
         bases = "".join(motif * count for motif, count in strnaming_blocks(match["repeats"]))
-        return Sequenced(bases, match["length"], weight + 1e-9)
+        # A gap in a flank is in the length, and not in these bases.
+        gaps = [
+            own
+            for own in _VARIANT.findall(match["variants"])
+            if len(own[3].strip("-")) != len(own[4].strip("-"))
+        ]
+        return Sequenced(bases, None if gaps else match["length"], weight + 1e-9, bare=True)
     return Sequenced(bases_of(allele), length_of(allele), weight + 1e-9)
 
 
 def _by_repeats(allele: str, sequence: Sequenced) -> str:
     match = STRNAMING.fullmatch(allele)
     blocks = strnaming_blocks(match["repeats"]) if match else tandem_blocks(sequence.bases)
-    return ":".join(filter(None, [sequence.length, spelt(blocks)]))
+    return ":".join(filter(None, [match["length"] if match else sequence.length, spelt(blocks)]))
 
 
 def _by_rule(marker: str, allele: str, placed: Placed) -> str:

@@ -8,7 +8,7 @@ from stratum.errors import InputError
 from stratum.genetics.brackets import Named, named
 from stratum.genetics.loci import LOCI
 from stratum.genetics.names import bases_in, identity, length_of, length_with
-from stratum.genetics.ranges import covers_just_the_range, forward_strand
+from stratum.genetics.ranges import covers_just_the_range, forward_strand, stops_short
 from stratum.genetics.sequences import bases_of
 
 
@@ -44,18 +44,26 @@ class RepeatNumbers:
     def _usual(self) -> set[str]:
         """Bare repeats, as NIST writes them, pass for the range but at markers that have a tail."""
         usual = {m for m, own in self._sequences.items() if covers_just_the_range(m, own)}
-        tailed = {m for m in self._sequences if m in LOCI and LOCI[m].uncounted > 2 * LOCI[m].unit}
+        tailed = {m for m in self._sequences if m in LOCI and LOCI[m].has_a_tail}
         whole = {m for m in usual if not LOCI[m].uncounted}
         return usual if tailed and 2 * len(tailed & usual) > len(tailed) else whole
 
     def by_rule(self, marker: str, allele: str) -> Named | None:
         given = marker in LOCI and self._uncounted.get(marker) == LOCI[marker].uncounted
         usual = given or (marker not in self._uncounted and marker in self._usual)
-        return by_rule(marker, allele) if usual else None
+        return by_rule(marker, allele) if usual and not self._is_bare(marker, allele) else None
+
+    def _is_bare(self, marker: str, allele: str) -> bool:
+        """One file's names may lack the tail that another's have."""
+        usual = (
+            marker in LOCI
+            and self._uncounted.get(marker, LOCI[marker].uncounted) == LOCI[marker].uncounted
+        )
+        return usual and not length_of(allele) and stops_short(marker, bases_of(allele))
 
     def __call__(self, marker: str, allele: str) -> str:
         length = self._given.get((marker, identity(allele))) or length_of(allele)
-        if length is None and marker in self._uncounted:
+        if length is None and marker in self._uncounted and not self._is_bare(marker, allele):
             length = length_with(marker, len(bases_of(allele)) - self._uncounted[marker])
         if length is None and (names := self.by_rule(marker, allele)):
             length = names.length

@@ -44,5 +44,6 @@ class Checkpoint:
     def add(self, sample: str, result: Any) -> None:
         if not self.path.exists():
             write_text(json.dumps(self.header) + "\n", self.path)
+            self.path.chmod(0o600)
         with self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps([sample, result], default=lambda own: own.tolist()) + "\n")

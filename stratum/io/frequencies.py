@@ -17,6 +17,7 @@ from stratum.genetics.names import (
     OFF_LADDER,
     allele_name,
     allele_order,
+    is_forensic_marker,
     is_sex_linked,
     marker_name,
 )
@@ -26,11 +27,13 @@ from stratum.io.columns import MARKER_KEYS, PERSON_KEYS
 from stratum.io.genotypes import is_genotypes_header, read_database
 from stratum.io.peaks import is_peaks_header
 from stratum.io.record import note
+from stratum.io.sequencing import allele_of
 from stratum.io.tables import (
     NoHeaderError,
     Source,
     Table,
     column_key,
+    date_hint,
     has_any,
     is_blank,
     number,
@@ -69,7 +72,9 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
         if is_peaks_header(table.keys):
             raise InputError(f"{table.name} holds profiles, and not frequencies") from None
         return Frequencies(_counted(read_database(source), table.name), minimum)
-    labels = table.required(*_ALLELE_KEYS)
+    labels, rows = table.required(*_ALLELE_KEYS), dict[tuple[str, str], int]()
+    if "sequence" in table.keys and (lengths := table.column("allele", "ce")) is not None:
+        labels = np.array([allele_of(*own) for own in zip(lengths, labels, strict=True)], object)
     values: dict[str, dict[str, float]] = {}
     for row, marker, text in _cells(table):
         if is_blank(text) or column_key(labels[row]) in _SUMMARY_ROWS:
@@ -84,16 +89,19 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
         if allele == OFF_LADDER:
             note("the frequency of an off-ladder allele is left out", [marker])
         if allele is None:
-            raise table.error(row, f"{labels[row]!r} is not an allele (a date from a spreadsheet?)")
-        own = values.setdefault(marker, {})
-        if allele != OFF_LADDER and own.setdefault(allele, value) != value:
+            raise table.error(row, f"{labels[row]!r} is not an allele{date_hint(labels[row])}")
+        if (
+            table.codes[rows.setdefault((marker, allele), row)] != table.codes[row]
+        ).any() and allele != OFF_LADDER:
             raise table.error(row, f"marker {marker} lists allele {allele} twice")
+        if allele != OFF_LADDER:
+            values.setdefault(marker, {})[allele] = value
     if not values:
         raise InputError(f"{table.name} holds no frequencies")
     markers = {marker: _proportions(own, table.name, marker) for marker, own in values.items()}
     layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
     table.record("frequencies", layout, markers=len(markers), values=sum(map(len, values.values())))
-    return Frequencies(_with_sequences_named(markers), minimum)
+    return Frequencies(_with_sequences_named(markers, table.name), minimum)
 
 
 def _is_header(keys: list[str]) -> bool:
@@ -127,11 +135,13 @@ def _counted(people: Database, name: str) -> dict[str, dict[str, float]]:
     return markers
 
 
-def _with_sequences_named(markers: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+def _with_sequences_named(
+    markers: dict[str, dict[str, float]], file: str
+) -> dict[str, dict[str, float]]:
     raw = {
         (m, a): share for m, own in markers.items() for a, share in own.items() if needs_a_name(a)
     }
-    names, notes = name_sequences(raw)
+    names, notes = name_sequences(raw, file)
     for marker, text in notes:
         note(text, [marker])
     for (marker, allele), name in names.items():
@@ -150,8 +160,8 @@ def _cells(table: Table) -> Iterator[tuple[int, str, str]]:
         return
     for index, key in enumerate(table.keys):
         numeric = any(number(text.removesuffix("%")) >= 0 for text in table.cells[:, index])
-        if key and key not in _ALLELE_KEYS and numeric:
-            marker = marker_name(table.header[index])
+        marker = marker_name(table.header[index])
+        if key and key not in _ALLELE_KEYS and (numeric or is_forensic_marker(marker)):
             yield from ((row, marker, text) for row, text in enumerate(table.cells[:, index]))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.genetics.database import UNTYPED, Database
 from stratum.genetics.genotypes import Genotype, Names, listed, match_names, some
+from stratum.genetics.loci import LOCI
 from stratum.genetics.names import (
     AMELOGENIN,
     OFF_LADDER,
@@ -17,6 +18,7 @@ from stratum.genetics.names import (
     allele_order,
     is_forensic_marker,
     is_length,
+    is_quality_sensor,
     is_sex_linked,
     is_snp,
     marker_name,
@@ -30,10 +32,12 @@ from stratum.io.tables import (
     Source,
     Table,
     column_key,
+    date_hint,
     each,
     files_of,
     has_any,
     is_blank,
+    note_further_sheets,
     read_sheets,
     read_table,
     shortened,
@@ -44,6 +48,9 @@ _Entry = tuple[np.ndarray, str, list[str]]
 """The rows that have these cells at this marker."""
 
 _ALLELE_COLUMN = re.compile(r"allele\d*")
+_DECIMAL_COMMA = re.compile(r"(?<![\d._\]])([4-9]|[1-9]\d),([1-3])(?![\d._:])")
+"""No one has an allele 1, 2 or 3 at the forensic markers, so `9,3` is 9.3."""
+_SECOND_HALF = re.compile(r"(?:A|ALLELE)?[12]|[AB]|'")
 _ONE_OF_TWO = re.compile(r"(.+?)(?:(?:[\s._(-]+|[\s._-]*allele[\s._-]*)[12]\)?|[\s._-]*[ab])", re.I)
 """`TH01_1`, `TH01 Allele 2`, `TH01(1)` or `TH01b`."""
 
@@ -92,6 +99,7 @@ def _tables(source: Source) -> list[Table]:
         sheets = read_sheets(source, is_sequencing_header, expected)
         first = next(sheets)
     tables = as_alleles(first, sheets) if is_sequencing(first) else [first]
+    note_further_sheets(first, sheets)
     if TYPED in first.keys:
         tables = [own.where(each(str.casefold, own.required(TYPED)) == "yes") for own in tables]
     if not has_any(tables[0].keys, PERSON_KEYS):
@@ -109,12 +117,14 @@ def _database(table: Table) -> Database:
     found: dict[str, dict[tuple[str, ...], int]] = {}
     codes: dict[str, np.ndarray] = {}
     for rows, marker, cells in entries:
-        if (typed := _genotype(marker, cells, slashed)) is None:
+        typed = _genotype(marker, cells, slashed)
+        if typed is None and (is_sex_linked(marker) or is_quality_sensor(marker)):
+            note("a cell that is no genotype is left out, as this marker is never scored", [marker])
+            continue
+        if typed is None:
             text = shortened(" ".join(cells).strip())
             place = f"{names[owners[rows[0]]]!r}, marker {marker}"
-            raise table.error(
-                rows[0], f"{place}: {text!r} is not a genotype (a date from a spreadsheet?)"
-            )
+            raise table.error(rows[0], f"{place}: {text!r} is not a genotype{date_hint(text)}")
         if not typed:
             if OFF_LADDER in _alleles(marker, cells, slashed):
                 note("a genotype with an off-ladder allele is taken as untyped", [marker])
@@ -136,17 +146,19 @@ def _database(table: Table) -> Database:
     typed_at = sum(np.count_nonzero(own) for own in codes.values())
     layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
     table.record("genotypes", layout, samples=len(names), markers=len(found), values=int(typed_at))
-    return _with_sequences_named(Database(names, {m: list(own) for m, own in found.items()}, codes))
+    return _with_sequences_named(
+        Database(names, {m: list(own) for m, own in found.items()}, codes), table.name
+    )
 
 
-def _with_sequences_named(database: Database) -> Database:
+def _with_sequences_named(database: Database, file: str) -> Database:
     alleles = database.alleles()
     raw = {
         (m, allele): 1.0 for m in alleles for allele in sorted(alleles[m]) if needs_a_name(allele)
     }
     if not raw:
         return database
-    names, notes = name_sequences(raw)
+    names, notes = name_sequences(raw, file)
     for marker, text in notes:
         note(text, [marker])
     return database.renamed(lambda marker, allele: names.get((marker, allele), allele))
@@ -167,9 +179,14 @@ def _genotype(marker: str, cells: list[str], slashed: bool) -> tuple[str, ...] |
 def genotype_table(genotypes: Mapping[str, Genotype]) -> pd.DataFrame:
     """A row a person, with cells like `14,18`."""
     return pd.DataFrame(
-        {"Sample ID": person, **{m: ",".join(map(str, pair)) for m, pair in genotype.items()}}
+        {"Sample ID": person, **{m: _cell(pair) for m, pair in genotype.items()}}
         for person, genotype in genotypes.items()
     )
+
+
+def _cell(alleles: object) -> str:
+    several = isinstance(alleles, Iterable) and not isinstance(alleles, str)
+    return ",".join(map(str, alleles)) if several else str(alleles)  # type: ignore[call-overload]
 
 
 def respelt(people: Mapping[str, Genotype]) -> dict[str, Genotype]:
@@ -255,6 +272,8 @@ def _read_donors(source: Source) -> dict[str, str]:
 def _alleles(marker: str, cells: list[str], decimal_commas: bool = False) -> list[str | None]:
     texts = [cell for cell in cells if not is_blank(cell)]
     if len(cells) == 1 and texts:
+        if is_forensic_marker(marker):
+            texts[0] = _DECIMAL_COMMA.sub(r"\1.\2", texts[0])
         # Spaces divide the blocks of a bracket name, and not its alleles.
         dividers = "/;|" + "," * (not decimal_commas) + r"\s" * ("[" not in texts[0])
         joined = texts[0].upper() in ("XX", "XY") or (
@@ -277,6 +296,9 @@ def _distinct(cells: np.ndarray) -> list[tuple[np.ndarray, list[str]]]:
 def _long_cells(table: Table) -> Iterator[_Entry]:
     columns = [index for index, key in enumerate(table.keys) if _ALLELE_COLUMN.fullmatch(key)]
     markers = each(marker_name, table.required(*MARKER_KEYS))
+    if columns and table.keys[columns[-1] + 1 : columns[-1] + 2] == [""]:
+        for row in np.flatnonzero(table.codes[:, columns[-1] + 1])[:1]:
+            raise table.error(row, "this row has a cell beyond the header's alleles")
     if len(columns) != 1:
         for rows, (marker, *cells) in _distinct(
             np.column_stack([markers, table.cells[:, columns]])
@@ -317,4 +339,6 @@ def _marker_of(title: str, keys: list[str]) -> str:
     pairs = [{stem + "1", stem + "2"}, {stem + "a", stem + "b"}, {stem, stem + "1"}]
     if match and any(pair <= set(keys) for pair in pairs) and stem + "3" not in keys:
         return marker_name(match[1])
-    return marker_name(title)
+    name = marker_name(title)
+    known = (own for own in (*LOCI, "SE33", AMELOGENIN) if name.startswith(own))
+    return next((own for own in known if _SECOND_HALF.fullmatch(name.removeprefix(own))), name)

@@ -9,7 +9,7 @@ from stratum.genetics.lengths import FragmentLengths
 from stratum.genetics.names import allele_name, dye_name, marker_name
 from stratum.io.built_in import locate
 from stratum.io.columns import MARKER_KEYS
-from stratum.io.tables import Source, has_any, is_blank, number, read_table
+from stratum.io.tables import Source, date_hint, has_any, is_blank, number, read_table
 
 KitSource: TypeAlias = Source | FragmentLengths
 
@@ -40,7 +40,7 @@ def read_kit(source: KitSource) -> FragmentLengths:
             raise table.error(row, f"marker {marker}: {text!r} is not a fragment size in bp")
         # A SNP's alleles share one length, and need no name.
         if (allele := "" if is_blank(label) else allele_name(label)) is None:
-            raise table.error(row, f"{label!r} is not an allele (a date from a spreadsheet?)")
+            raise table.error(row, f"{label!r} is not an allele{date_hint(label)}")
         if sizes.setdefault(marker, {}).setdefault(allele, size) != size:
             raise table.error(row, f"marker {marker} lists allele {allele} twice")
     if not sizes:

@@ -25,7 +25,7 @@ from stratum.io.profile_checks import (
 )
 from stratum.io.record import note
 from stratum.io.sequencing import WRITTEN
-from stratum.io.tables import FRAME, Table, each, has_any, is_blank, number, shortened
+from stratum.io.tables import FRAME, Table, date_hint, each, has_any, is_blank, number, shortened
 
 MAX_HEIGHT = 1e7
 
@@ -105,7 +105,7 @@ def _checked_peaks(
     sizes, heights = (table.each(number, found[kind], float) for kind in ("size", "height"))
     sound = (heights >= 0) & (heights < MAX_HEIGHT)
     for bad, kind, problem in [
-        (given["allele"] & ~named, "allele", "is not an allele (a date from a spreadsheet?)"),
+        (given["allele"] & ~named, "allele", "is not an allele"),
         (
             sex_label & ~sensors & (markers != AMELOGENIN)[rows],
             "allele",
@@ -124,7 +124,7 @@ def _checked_peaks(
         for peak in np.flatnonzero(bad)[:1]:
             row, text = rows[peak], shortened(table.texts[found[kind][peak]])
             place = f"sample {samples[row]!r}, marker {markers[row]}"
-            raise table.error(row, f"{place}: {kind} {text!r} {problem}")
+            raise table.error(row, f"{place}: {kind} {text!r} {problem}{date_hint(text)}")
     alleles = table.each(lambda text: allele_name(text) or OFF_LADDER, found["allele"], object)
     alleles[sensors], real = OFF_LADDER, heights > 0
     return rows[real], {"allele": alleles[real], "size": sizes[real], "height": heights[real]}

@@ -13,7 +13,7 @@ from stratum.genetics.raw_sequences import name_sequences, needs_a_name
 from stratum.io.peaks import is_peaks_header, read_peaks
 from stratum.io.record import ALL, current, note
 from stratum.io.sequencing import WRITTEN, as_alleles, is_sequencing, is_sequencing_header
-from stratum.io.tables import Source, Table, files_of, read_sheets
+from stratum.io.tables import Source, Table, files_of, note_further_sheets, read_sheets
 
 Profiles: TypeAlias = Source | Sequence[Source]
 
@@ -77,6 +77,7 @@ def _read_one(source: Source) -> pd.DataFrame:
     )
     first = next(sheets)
     tables = as_alleles(first, sheets) if is_sequencing(first) else [first]
+    note_further_sheets(first, sheets)
     if not (tables := [table for table in tables if len(table)]):
         raise InputError(f"{first.name} has a header and no rows")
     frames = []
@@ -95,7 +96,7 @@ def _with_sequences_named(peaks: pd.DataFrame, counted: bool) -> pd.DataFrame:
         "height"
     ].transform("sum")
     weights = shares.groupby([peaks["marker"], peaks["allele"]], observed=True).sum()
-    names, notes = name_sequences(weights.to_dict())
+    names, notes = name_sequences(weights.to_dict(), peaks["file"].iloc[0])
     for marker, text in notes:
         note(text, [marker])
     keys = zip(peaks["marker"].tolist(), peaks["allele"].tolist(), strict=True)

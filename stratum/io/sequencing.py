@@ -11,7 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from stratum.errors import InputError
-from stratum.genetics.names import AMELOGENIN, allele_name, is_length, is_snp, marker_name
+from stratum.genetics.names import (
+    AMELOGENIN,
+    OFF_LADDER,
+    allele_name,
+    is_length,
+    is_snp,
+    marker_name,
+)
 from stratum.genetics.sequences import STRNAMING, bases_of, is_raw, reverse_complement
 from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, PERSON_KEYS, SAMPLE_KEYS
 from stratum.io.record import note
@@ -55,7 +62,14 @@ def is_report(table: Table) -> bool:
 def as_alleles(first: Table, further_sheets: Iterator[Table]) -> list[Table]:
     """With the columns sample, marker, allele and, if it has reads, height."""
     if TYPED in first.keys:
-        return [_long(own, "ForenSeq UAS report") for own in (first, *further_sheets)]
+        tables, seen = [], set[str]()
+        for sheet in (_long(own, "ForenSeq UAS report") for own in (first, *further_sheets)):
+            # Two SNPs are on the sheets of both ancestry and phenotype.
+            again = np.isin(markers := sheet.required("marker"), list(seen))
+            note("on two sheets, and read from the first", each(marker_name, markers[again]))
+            tables.append(sheet.where(~again))
+            seen.update(markers)
+        return tables
     if _is_razor(first.keys):
         return [_long(_with_razor_header(first), "STRait Razor")]
     return [_long(first, "FDSTools" if "total" in first.keys else "sequences")]
@@ -96,12 +110,21 @@ def _long(table: Table, layout: str) -> Table:
     for row in np.flatnonzero(bare & (True if reads is None else reads != "0"))[:1]:
         raise table.error(row, f"marker {markers[row]}: allele {alleles[row]!r} has no sequence")
     if reads is not None:
-        columns["height"] = np.where(losses == "", reads, "")
+        columns["height"] = np.where((losses == "") | (alleles != ""), reads, "")
     for loss in sorted(set(losses) - {""}):
         note(loss, each(marker_name, markers[losses == loss]), columns["sample"][losses == loss])
     # Only a calibration table's donor matters beside the sample's name.
     donor = DONOR_KEYS if "dose" in table.keys else ()
-    for key in (TYPED, "dose", "strand", "direction", "orientation", *donor):
+    for key in (
+        TYPED,
+        "samplefile",
+        "samplefilename",
+        "dose",
+        "strand",
+        "direction",
+        "orientation",
+        *donor,
+    ):
         if (own := table.column(key)) is not None:
             columns[key] = own
     # A report's summary of genotypes stands beside the table, and can be the longer.
@@ -142,19 +165,34 @@ def _allele(marker: str, length: str, sequence: str) -> tuple[str, str, str]:
     if column_key(sequence) in _POOLED:
         return marker, "", "reads that the export pools as other sequences are left out"
     if sex or name == AMELOGENIN:
-        bases = bases_of(allele_name(sequence) or "")
-        of_y = _Y_INSERTION in bases or _Y_INSERTION in reverse_complement(bases)
-        return marker, sex or (length if length.upper() in ("X", "Y") else "XY"[of_y]), ""
+        return marker, sex or _sex_of(length, sequence), ""
     if re.fullmatch("[ACGT]*N[ACGTN]*", sequence):
-        return marker, "", "a sequence with an unread base is left out"
+        return marker, OFF_LADDER, "a sequence with an unread base is taken as off-ladder"
     if is_snp(name) and sequence and not allele_name(sequence):
         return marker, "", "a variant that is named by its position is left out"
-    if is_snp(name) or STRNAMING.fullmatch(sequence) or ":" in sequence:
-        return marker, sequence or length, ""
-    if is_blank(length) or number(length) <= 0:
-        return marker, sequence, ""
-    # A length that is no allele, such as a date, is passed on to be refused.
+    return marker, (sequence or length) if is_snp(name) else allele_of(length, sequence), ""
+
+
+def allele_of(length: str, sequence: str) -> str:
+    """One name from a row's two columns. What is no allele is passed on, to be refused."""
+    if (
+        STRNAMING.fullmatch(sequence.upper())
+        or ":" in sequence
+        or is_blank(length)
+        or number(length) <= 0
+    ):
+        return sequence
     repeats = allele_name(length)
-    if not (sequence and repeats):
-        return marker, length, ""
-    return marker, f"{repeats}:{sequence}" if is_length(repeats) else sequence, ""
+    if is_blank(sequence) or not repeats:
+        return length
+    return f"{repeats}:{sequence}" if is_length(repeats) else sequence
+
+
+def _sex_of(label: str, sequence: str) -> str:
+    """Y has six bases that X lacks, and lusSTR writes only those."""
+    if named := {"X": "X", "0": "X", "Y": "Y", "1": "Y"}.get(label.upper()):
+        return named
+    bases = bases_of(allele_name(sequence) or "")
+    if not bases and (sequence or label):
+        return sequence or label
+    return "XY"[_Y_INSERTION in bases or _Y_INSERTION in reverse_complement(bases)]

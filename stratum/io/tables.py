@@ -161,7 +161,8 @@ def read_table(source: Source, is_header: IsHeader, expected: str, kind: str = "
     Titles above the header, empty rows and repeats of the header are skipped. `expected` describes
     the header for the message that says it was not found. With a `kind`, it is put on record.
     """
-    table = next(read_sheets(source, is_header, expected))
+    table = next(sheets := read_sheets(source, is_header, expected))
+    note_further_sheets(table, sheets)
     if kind:
         table.record(kind, values=len(table))
     return table
@@ -170,7 +171,8 @@ def read_table(source: Source, is_header: IsHeader, expected: str, kind: str = "
 def read_sheets(source: Source, is_header: IsHeader, expected: str) -> Iterator[Table]:
     """As `read_table`, and then the further sheets of a workbook that have such a header."""
     if isinstance(source, pd.DataFrame):
-        source = source.reset_index() if any(source.index.names) else source
+        named = [name for name in source.index.names if name and name not in source.columns]
+        source = source.reset_index(named) if named else source
         if is_header([column_key(str(title)) for title in source.columns]):
             yield _of_frame(source)
             return
@@ -194,6 +196,19 @@ def read_sheets(source: Source, is_header: IsHeader, expected: str) -> Iterator[
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from None
     if not found:
         raise NoHeaderError(f"{name}: found no header with {expected}")
+
+
+def note_further_sheets(first: Table, sheets: Iterator[Table]) -> None:
+    if further := next(sheets, None):
+        note(f"{first.name}: only sheet {first.sheet!r} is read, and not {further.sheet!r}")
+
+
+def date_hint(text: str) -> str:
+    """A spreadsheet turns 9.3 into 09-Mar, or into a number of days."""
+    dated = re.search(
+        r"\d[-/. ]+[^\W\d]{3}|[^\W\d]{3}[-/ ]\d|\d+([-/.])\d+\1\d+|^4\d{4}$|^\d+/\d+$", text
+    )
+    return " (a date from a spreadsheet?)" * bool(dated)
 
 
 def files_of(sources: Source | Sequence[Source]) -> list[Source]:
@@ -257,7 +272,10 @@ def _as_text(frame: pd.DataFrame) -> list[list[str]]:
 
 
 def _cell_text(cell: object) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    # A number's three decimals must not look like thousands.
+    return str(int(cell)) if cell.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", str(cell))
 
 
 def _coded(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -285,10 +303,13 @@ def _of_frame(frame: pd.DataFrame) -> Table:
     texts, codes = _Texts({"": 0}), np.zeros(frame.shape, dtype=np.int32)
     for at, (_, column) in enumerate(frame.items()):
         # A cell may hold a list, which cannot be hashed.
+        column = column.astype(str).astype(float) if column.dtype == np.float32 else column
         plain = column.map(_cell_text, na_action="ignore") if column.dtype == object else column
         own, values = plain.factorize()
         codes[:, at] = texts.coded(own, map(_cell_text, values.tolist()))
-    return texts.table(FRAME, list(map(str, frame.columns)), codes, 2)
+    # pandas makes up a heading where the file had none.
+    header = [re.sub(r"^Unnamed: \d+$", "", str(title)) for title in frame.columns]
+    return texts.table(FRAME, header, codes, 2)
 
 
 def _of_rows(name: str, header: list[str], rows: Iterator[list[str]], first_line: int) -> Table:
@@ -306,4 +327,10 @@ def _of_rows(name: str, header: list[str], rows: Iterator[list[str]], first_line
         )
     codes = np.zeros((len(lengths), width), dtype=np.int32)
     codes[np.arange(width) < lengths[:, None]] = np.concatenate(cells)
-    return texts.table(name, header, codes, first_line)
+    table = texts.table(name, header, codes, first_line)
+    # A quote that is not closed takes in the rows after it.
+    for text in (own for own in table.texts if "\n" in own):
+        if max(map(text.split("\n")[1].count, _SEPARATORS)) >= min(max(len(header) - 2, 1), 3):
+            row = int(np.argmax((table.codes == texts[text]).any(axis=1)))
+            raise table.error(row, "a quote is not closed, so the rows after it cannot be read")
+    return table

@@ -1,0 +1,40 @@
+"""A program from disk gives what tracing gives, and is never taken for another."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax.tree_util import Partial
+
+from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL
+from stratum.digests import digest
+from stratum.engine import traces
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "_folder", tmp_path / "traces")
+    return tmp_path / "traces"
+
+
+def test_a_program_is_traced_once_for_each_shape_and_code(folder, monkeypatch):
+    traced = []
+
+    def program(function, values):
+        traced.append(values.shape)
+        return function(values)
+
+    def call(power, length):
+        function = Partial(lambda values: (values**power).sum())
+        return float(jax.jit(traces.traced_once(program))(function, jnp.full(length, 2.0)))
+
+    assert [call(2, 3), call(2, 3), call(3, 3), call(2, 4)] == [12, 12, 24, 16]
+    assert len(traced) == len(list(folder.iterdir())) == 3
+    monkeypatch.setattr(traces, "_software", lambda: "an upgrade")
+    assert (call(2, 3), len(traced)) == (12, 4)
+
+
+def test_the_depth_families_have_programs_of_their_own():
+    assert digest(GAMMA) != digest(NEGATIVE_BINOMIAL)
+    for name in GAMMA._fields:
+        changed = GAMMA._replace(**{name: getattr(NEGATIVE_BINOMIAL, name)})
+        assert digest(changed) != digest(GAMMA), name
