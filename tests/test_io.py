@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from stratum import InputError, read_frequencies, read_genotypes, read_profiles
 from stratum.genetics.names import allele_name, from_repeats, to_repeats
-from stratum.io.genotypes import assign_donors
+from stratum.io.donors import assign_donors
 from stratum.io.output import check_destination, claim_folder, replacing, write_csv
 from stratum.io.profiles import to_genemapper
 

@@ -9,7 +9,8 @@ from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, called
 from stratum.genetics.names import identity
-from stratum.io.genotypes import Genotypes, assign_donors, genotypes_from_doses, read_genotypes
+from stratum.io.donors import assign_donors, genotypes_from_doses
+from stratum.io.genotypes import Genotypes, read_genotypes
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.sheets import read_sample_sheet
 from stratum.io.tables import Source

@@ -9,10 +9,11 @@ from stratum.binning.naming import NamedBin
 from stratum.errors import InputError
 from stratum.genetics.names import allele_name, marker_name
 from stratum.io.built_in import locate
+from stratum.io.cells import has_any, number
 from stratum.io.columns import MARKER_KEYS
 from stratum.io.kits import is_kit_header, read_kit
 from stratum.io.output import as_text, without_guard
-from stratum.io.tables import Source, has_any, number, read_table
+from stratum.io.tables import Source, read_table
 
 _REPEAT_KEYS = ("repeat", "repeatlength", "repeatunit", "motiflength", "period", "motif")
 _COLOURS = {"B": "blue", "G": "green", "Y": "yellow", "R": "red", "P": "purple", "O": "orange"}

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.io.cells import column_key, has_any, is_blank, number
 from stratum.io.columns import MARKER_KEYS
 from stratum.io.output import write_json
 from stratum.io.record import Input, current
 from stratum.io.stored import checked
-from stratum.io.tables import Source, column_key, has_any, is_blank, number, read_table
+from stratum.io.tables import Source, read_table
 
 FORMAT = "stratum-calibration"
 VERSION = 1

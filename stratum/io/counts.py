@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from stratum.io.cells import Table, each, has_any, number
 from stratum.io.columns import SAMPLE_KEYS
 from stratum.io.output import without_guard
-from stratum.io.tables import Source, Table, each, has_any, number, read_table
+from stratum.io.tables import Source, read_table
 
 COUNT_KEYS = ("contributors", "noc", "truenoc", "n")
 

@@ -23,22 +23,13 @@ from stratum.genetics.names import (
 )
 from stratum.genetics.raw_sequences import name_sequences, needs_a_name
 from stratum.io.built_in import locate
+from stratum.io.cells import Table, column_key, date_hint, has_any, is_blank, number
 from stratum.io.columns import MARKER_KEYS, PERSON_KEYS
 from stratum.io.genotypes import is_genotypes_header, read_database
 from stratum.io.peaks import is_peaks_header
 from stratum.io.record import note
 from stratum.io.sequencing import allele_of
-from stratum.io.tables import (
-    NoHeaderError,
-    Source,
-    Table,
-    column_key,
-    date_hint,
-    has_any,
-    is_blank,
-    number,
-    read_table,
-)
+from stratum.io.tables import NoHeaderError, Source, read_table
 
 FrequencySource: TypeAlias = Source | Frequencies | Mapping[str, Genotype] | Database
 

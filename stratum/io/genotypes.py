@@ -1,7 +1,7 @@
-"""Reference genotypes, and the table that says whose each calibration profile is."""
+"""Reference genotypes, from any number of files."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,49 +10,21 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.genetics.database import UNTYPED, Database
 from stratum.genetics.genotypes import Genotype, Names, listed, match_names, some
-from stratum.genetics.loci import LOCI
 from stratum.genetics.names import (
-    AMELOGENIN,
     OFF_LADDER,
-    allele_name,
-    allele_order,
-    is_forensic_marker,
-    is_length,
     is_quality_sensor,
     is_sex_linked,
-    is_snp,
-    marker_name,
 )
 from stratum.genetics.raw_sequences import name_sequences, needs_a_name
-from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, PERSON_KEYS, SAMPLE_KEYS
+from stratum.io.cells import Table, date_hint, each, has_any, shortened
+from stratum.io.columns import MARKER_KEYS, PERSON_KEYS
+from stratum.io.genotype_cells import alleles_in, genotype_in, long_cells, wide_cells
 from stratum.io.output import without_guard
 from stratum.io.record import note, recording
 from stratum.io.sequencing import TYPED, as_alleles, is_report, is_sequencing, is_sequencing_header
-from stratum.io.tables import (
-    Source,
-    Table,
-    column_key,
-    date_hint,
-    each,
-    files_of,
-    has_any,
-    is_blank,
-    note_further_sheets,
-    read_sheets,
-    read_table,
-    shortened,
-)
+from stratum.io.tables import Source, files_of, note_further_sheets, read_sheets
 
 Genotypes: TypeAlias = Source | Sequence[Source] | Mapping[str, Genotype] | Database
-_Entry = tuple[np.ndarray, str, list[str]]
-"""The rows that have these cells at this marker."""
-
-_ALLELE_COLUMN = re.compile(r"allele\d*")
-_DECIMAL_COMMA = re.compile(r"(?<![\d._\]])([4-9]|[1-9]\d),([1-3])(?![\d._:])")
-"""No one has an allele 1, 2 or 3 at the forensic markers, so `9,3` is 9.3."""
-_SECOND_HALF = re.compile(r"(?:A|ALLELE)?[12]|[AB]|'")
-_ONE_OF_TWO = re.compile(r"(.+?)(?:(?:[\s._(-]+|[\s._-]*allele[\s._-]*)[12]\)?|[\s._-]*[ab])", re.I)
-"""`TH01_1`, `TH01 Allele 2`, `TH01(1)` or `TH01b`."""
 
 
 def read_genotypes(genotypes: Genotypes) -> dict[str, Genotype]:
@@ -109,7 +81,7 @@ def _tables(source: Source) -> list[Table]:
 
 def _database(table: Table) -> Database:
     owners, names = pd.factorize(each(without_guard, table.required(*PERSON_KEYS)))
-    entries = list(_long_cells(table) if has_any(table.keys, MARKER_KEYS) else _wide_cells(table))
+    entries = list(long_cells(table) if has_any(table.keys, MARKER_KEYS) else wide_cells(table))
     # Where slashes divide a genotype's alleles, a comma can only be a decimal one.
     slashed = any(re.search(r"\d\s*[/;|]\s*\d", cell) for *_, cells in entries for cell in cells)
     for row in np.flatnonzero((names == "")[owners])[:1]:
@@ -117,7 +89,7 @@ def _database(table: Table) -> Database:
     found: dict[str, dict[tuple[str, ...], int]] = {}
     codes: dict[str, np.ndarray] = {}
     for rows, marker, cells in entries:
-        typed = _genotype(marker, cells, slashed)
+        typed = genotype_in(marker, cells, slashed)
         if typed is None and (is_sex_linked(marker) or is_quality_sensor(marker)):
             note("a cell that is no genotype is left out, as this marker is never scored", [marker])
             continue
@@ -126,7 +98,7 @@ def _database(table: Table) -> Database:
             place = f"{names[owners[rows[0]]]!r}, marker {marker}"
             raise table.error(rows[0], f"{place}: {text!r} is not a genotype{date_hint(text)}")
         if not typed:
-            if OFF_LADDER in _alleles(marker, cells, slashed):
+            if OFF_LADDER in alleles_in(marker, cells, slashed):
                 note("a genotype with an off-ladder allele is taken as untyped", [marker])
             continue
         if not marker:
@@ -164,18 +136,6 @@ def _with_sequences_named(database: Database, file: str) -> Database:
     return database.renamed(lambda marker, allele: names.get((marker, allele), allele))
 
 
-def _genotype(marker: str, cells: list[str], slashed: bool) -> tuple[str, ...] | None:
-    """No alleles if the person is untyped, and None if the cells are no genotype."""
-    alleles = _alleles(marker, cells, slashed)
-    # A zero is a common code for a missing allele.
-    if not alleles or OFF_LADDER in alleles or "0" in alleles:
-        return ()
-    typed = tuple(sorted(filter(None, alleles), key=allele_order))
-    typed = typed * 2 if len(typed) == 1 and not is_sex_linked(marker) else typed
-    sexed = typed in (("X", "X"), ("X", "Y")) if marker == AMELOGENIN else not {"X", "Y"} & {*typed}
-    return None if None in alleles or not (sexed or is_sex_linked(marker)) else typed
-
-
 def genotype_table(genotypes: Mapping[str, Genotype]) -> pd.DataFrame:
     """A row a person, with cells like `14,18`."""
     return pd.DataFrame(
@@ -192,15 +152,6 @@ def _cell(alleles: object) -> str:
 def respelt(people: Mapping[str, Genotype]) -> dict[str, Genotype]:
     """Genotypes that may have been typed in by hand, under stratum's names."""
     return read_genotypes(people) if people else {}
-
-
-def genotypes_from_doses(peaks: pd.DataFrame) -> dict[str, Genotype]:
-    """The donors of a calibration table that marks their alleles in a column `Dose`."""
-    people: dict[str, dict[str, tuple[str, ...]]] = {donor: {} for donor in peaks["donor"].unique()}
-    own = peaks[peaks["dose"] > 0].drop_duplicates(["donor", "marker", "allele"])
-    for donor, marker, allele, dose in own[["donor", "marker", "allele", "dose"]].to_numpy():
-        people[donor][marker] = people[donor].get(marker, ()) + (allele,) * int(dose)
-    return dict(people)
 
 
 def pick_people(references: Genotypes | None, names: Names) -> dict[str, Genotype]:
@@ -222,123 +173,3 @@ def pick_people(references: Genotypes | None, names: Names) -> dict[str, Genotyp
     for name in [name for name, genotype in people.items() if not genotype][:1]:
         raise InputError(f"{name!r} is not typed at any marker")
     return people
-
-
-def assign_donors(
-    samples: Iterable[str], people: Iterable[str], donors: Source | None, pattern: str | None
-) -> dict[str, str]:
-    """Each sample's donor: from a table, from a pattern in its name, or the name itself."""
-    samples, people = list(samples), list(people)
-    if donors is not None and pattern is not None:
-        raise InputError("give either a table of donors or a pattern, not both")
-    if donors is not None:
-        table = _read_donors(donors)
-        names = {sample: table[entry] for sample, entry in match_names(samples, table).items()}
-    elif pattern is not None:
-        try:
-            matches = {sample: re.search(pattern, sample) for sample in samples}
-        except re.error as error:
-            raise InputError(f"the donor pattern is not a regular expression: {error}") from None
-        names = {sample: match[match.lastindex or 0] for sample, match in matches.items() if match}
-    else:
-        names = match_names(samples, people)
-    if not names:
-        raise InputError(
-            f"no profile ({some(samples)}) has a donor among the genotypes ({some(people)}); "
-            "give a table of donors with the columns sample and donor"
-        )
-    typed = match_names(names.values(), people)
-    for sample, donor in names.items():
-        if donor not in typed:
-            raise InputError(f"donor {donor!r} of sample {sample!r} is not among the genotypes")
-    return {sample: typed[donor] for sample, donor in names.items()}
-
-
-def _read_donors(source: Source) -> dict[str, str]:
-    table = read_table(
-        source,
-        lambda keys: has_any(keys, SAMPLE_KEYS) and has_any(keys, DONOR_KEYS),
-        "the columns sample and donor",
-        "donors",
-    )
-    donors: dict[str, str] = {}
-    pairs = zip(table.required(*SAMPLE_KEYS), table.required(*DONOR_KEYS), strict=True)
-    for row, (sample, donor) in enumerate(pairs):
-        if donor and donors.setdefault(sample, donor) != donor:
-            raise table.error(row, f"sample {sample!r} has two donors")
-    return donors
-
-
-def _alleles(marker: str, cells: list[str], decimal_commas: bool = False) -> list[str | None]:
-    texts = [cell for cell in cells if not is_blank(cell)]
-    if len(cells) == 1 and texts:
-        if is_forensic_marker(marker):
-            texts[0] = _DECIMAL_COMMA.sub(r"\1.\2", texts[0])
-        # Spaces divide the blocks of a bracket name, and not its alleles.
-        dividers = "/;|" + "," * (not decimal_commas) + r"\s" * ("[" not in texts[0])
-        joined = texts[0].upper() in ("XX", "XY") or (
-            is_snp(marker) and texts[0].isalpha() and len(texts[0]) < 3
-        )
-        texts = list(texts[0]) if joined else re.split(f"[{dividers}]+", texts[0])
-    return [allele_name(text) for text in texts if text]
-
-
-def _distinct(cells: np.ndarray) -> list[tuple[np.ndarray, list[str]]]:
-    """Each distinct row, and where it stands. A database has few at any marker."""
-    codes = np.zeros(len(cells), dtype=int)
-    for column in cells.T:
-        own, texts = pd.factorize(column)
-        codes = pd.factorize(codes * len(texts) + own)[0]
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))[:-1]
-    return [(rows, cells[rows[0]].tolist()) for rows in groups]
-
-
-def _long_cells(table: Table) -> Iterator[_Entry]:
-    columns = [index for index, key in enumerate(table.keys) if _ALLELE_COLUMN.fullmatch(key)]
-    markers = each(marker_name, table.required(*MARKER_KEYS))
-    if columns and table.keys[columns[-1] + 1 : columns[-1] + 2] == [""]:
-        for row in np.flatnonzero(table.codes[:, columns[-1] + 1])[:1]:
-            raise table.error(row, "this row has a cell beyond the header's alleles")
-    if len(columns) != 1:
-        for rows, (marker, *cells) in _distinct(
-            np.column_stack([markers, table.cells[:, columns]])
-        ):
-            yield rows, marker, cells
-        return
-    for rows, (marker, _) in _distinct(np.column_stack([markers, table.required(*PERSON_KEYS)])):
-        yield rows[:1], marker, list(table.cells[rows, columns[0]])
-
-
-def _wide_cells(table: Table) -> Iterator[_Entry]:
-    columns: dict[str, list[int]] = {}
-    marker, keys = "", table.keys
-    for index, (title, key) in enumerate(zip(table.header, keys, strict=True)):
-        if key in PERSON_KEYS:
-            marker = ""
-        elif title:
-            marker = _marker_of(title, keys)
-        # A column without a heading holds the second allele of the marker before it.
-        if marker and (table.cells[:, index] != "").any():
-            columns.setdefault(marker, []).append(index)
-    for marker, own in columns.items():
-        distinct = _distinct(table.cells[:, own])
-        filled = [alleles for _, cells in distinct if (alleles := _alleles(marker, cells))]
-        # Columns of notes, populations or study names are no markers, even if some spell bases.
-        numbered = any(all(a and (is_length(a) or a == OFF_LADDER) for a in own) for own in filled)
-        spelt = all(None not in own for own in filled) and any(len(own) > 1 for own in filled)
-        if numbered or spelt or is_forensic_marker(marker) or is_snp(marker):
-            yield from ((rows, marker, cells) for rows, cells in distinct)
-        else:
-            note(f"{table.name}: the column {table.header[own[0]]!r} holds no genotypes")
-
-
-def _marker_of(title: str, keys: list[str]) -> str:
-    """The marker of a column, which may be one of a pair that hold an allele each."""
-    stem, match = column_key(title)[:-1], _ONE_OF_TWO.fullmatch(title)
-    # pandas heads the second of two like-named columns with `.1`.
-    pairs = [{stem + "1", stem + "2"}, {stem + "a", stem + "b"}, {stem, stem + "1"}]
-    if match and any(pair <= set(keys) for pair in pairs) and stem + "3" not in keys:
-        return marker_name(match[1])
-    name = marker_name(title)
-    known = (own for own in (*LOCI, "SE33", AMELOGENIN) if name.startswith(own))
-    return next((own for own in known if _SECOND_HALF.fullmatch(name.removeprefix(own))), name)

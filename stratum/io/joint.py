@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from stratum.errors import InputError
-from stratum.io.tables import column_key, is_blank, number, read_table
+from stratum.io.cells import column_key, is_blank, number
+from stratum.io.tables import read_table
 
 _PATHS = ("evidence", "calibration", "frequencies", "kit")
 _TEXTS = ("samples", "model", "stutter", "efficiency_prior")

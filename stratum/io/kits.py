@@ -8,8 +8,9 @@ from stratum.errors import InputError
 from stratum.genetics.lengths import FragmentLengths
 from stratum.genetics.names import allele_name, dye_name, marker_name
 from stratum.io.built_in import locate
+from stratum.io.cells import date_hint, has_any, is_blank, number
 from stratum.io.columns import MARKER_KEYS
-from stratum.io.tables import Source, date_hint, has_any, is_blank, number, read_table
+from stratum.io.tables import Source, read_table
 
 KitSource: TypeAlias = Source | FragmentLengths
 

@@ -15,6 +15,7 @@ from stratum.genetics.names import (
     is_quality_sensor,
     marker_name,
 )
+from stratum.io.cells import Table, date_hint, each, has_any, is_blank, number, shortened
 from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, SAMPLE_KEYS
 from stratum.io.output import without_guard
 from stratum.io.profile_checks import (
@@ -25,7 +26,7 @@ from stratum.io.profile_checks import (
 )
 from stratum.io.record import note
 from stratum.io.sequencing import WRITTEN
-from stratum.io.tables import FRAME, Table, date_hint, each, has_any, is_blank, number, shortened
+from stratum.io.tables import FRAME
 
 MAX_HEIGHT = 1e7
 

@@ -6,8 +6,8 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.genetics.names import OFF_LADDER
 from stratum.genetics.raw_sequences import needs_a_name
+from stratum.io.cells import Table, each
 from stratum.io.record import ALL, note
-from stratum.io.tables import Table, each
 
 MAX_PEAKS_A_MARKER = 200
 MAX_SEQUENCES_A_MARKER = 5_000

@@ -10,10 +10,11 @@ from stratum.genetics.genotypes import Names, listed, match_names
 from stratum.genetics.names import OFF_LADDER, is_length
 from stratum.genetics.notation import with_names
 from stratum.genetics.raw_sequences import name_sequences, needs_a_name
+from stratum.io.cells import Table
 from stratum.io.peaks import is_peaks_header, read_peaks
 from stratum.io.record import ALL, current, note
 from stratum.io.sequencing import WRITTEN, as_alleles, is_sequencing, is_sequencing_header
-from stratum.io.tables import Source, Table, files_of, note_further_sheets, read_sheets
+from stratum.io.tables import Source, files_of, note_further_sheets, read_sheets
 
 Profiles: TypeAlias = Source | Sequence[Source]
 

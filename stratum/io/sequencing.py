@@ -20,9 +20,10 @@ from stratum.genetics.names import (
     marker_name,
 )
 from stratum.genetics.sequences import STRNAMING, bases_of, is_raw, reverse_complement
+from stratum.io.cells import Table, column_key, each, has_any, is_blank, number
 from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, PERSON_KEYS, SAMPLE_KEYS
 from stratum.io.record import note
-from stratum.io.tables import FRAME, Table, column_key, each, has_any, is_blank, number
+from stratum.io.tables import FRAME
 
 TYPED = "typedallele"
 WRITTEN = "aswritten"

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from stratum.io.cells import has_any, is_blank, number
 from stratum.io.columns import SAMPLE_KEYS
-from stratum.io.tables import Source, has_any, is_blank, number, read_table
+from stratum.io.tables import Source, read_table
 
 _COLUMNS = {
     "template": ("template", "templateng", "templatepg", "dna", "quantity"),

@@ -9,22 +9,13 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.io.cells import Table, column_key, each, has_any, is_blank, number
 from stratum.io.columns import DONOR_KEYS, MARKER_KEYS, SAMPLE_KEYS
 from stratum.io.output import without_guard
 from stratum.io.peaks import MAX_HEIGHT, sample_names
 from stratum.io.profile_checks import refuse_overflow
 from stratum.io.profiles import Profiles
-from stratum.io.tables import (
-    Source,
-    Table,
-    column_key,
-    each,
-    files_of,
-    has_any,
-    is_blank,
-    number,
-    read_table,
-)
+from stratum.io.tables import Source, files_of, read_table
 
 SMALLEST, LARGEST = 20, 2000
 GIVEN_ALLELE = "given_allele"

@@ -10,10 +10,11 @@ import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import match_names
+from stratum.io.cells import Table, each, has_any, is_blank, number
 from stratum.io.columns import DONOR_KEYS, SAMPLE_KEYS
 from stratum.io.counts import COUNT_KEYS, distinct_samples
 from stratum.io.output import without_guard
-from stratum.io.tables import Source, Table, each, has_any, is_blank, number, read_table
+from stratum.io.tables import Source, read_table
 
 _DONORS_KEYS = ("donors", "truedonors", *DONOR_KEYS)
 _TEXTS = ("model", "sample", "reference", "status", "method")

@@ -7,12 +7,11 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -20,7 +19,11 @@ import pandas as pd
 
 from stratum.errors import InputError
 from stratum.genetics.genotypes import some
-from stratum.io.record import Input, current, note
+from stratum.io.cells import (
+    Table,
+    column_key,
+)
+from stratum.io.record import note
 
 Source: TypeAlias = str | Path | pd.DataFrame
 IsHeader = Callable[[list[str]], bool]
@@ -34,125 +37,10 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".gz")
 _ROWS_AT_A_TIME = 10_000
 _SEPARATORS = ",\t;|"
 _TITLE_LINES = 250
-_BLANKS = frozenset({"", "NA", "N/A", "NAN", "NULL", "NONE", "-", "#N/A"})
 
 
 class NoHeaderError(InputError):
     """The source can be read, but is not the kind of table that was looked for."""
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table's cells as stripped text, with what a message needs to point at one."""
-
-    name: str
-    header: list[str]
-    codes: np.ndarray
-    """Each cell's place in `texts`, which starts with the empty one. Most are padding."""
-    texts: np.ndarray
-    lines: np.ndarray
-    titles: tuple[list[str], ...] = ()
-    """The rows above the header."""
-    sheet: str = ""
-    """Of a workbook that has others."""
-    sha256: str = ""
-    layout: str = ""
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    @cached_property
-    def cells(self) -> np.ndarray:
-        return self.texts[self.codes]
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return [column_key(title) for title in self.header]
-
-    def column(self, *keys: str) -> np.ndarray | None:
-        """The first of these columns that the table has."""
-        own = self.keys
-        for key in keys:
-            if key in own:
-                first, *twins = (self.codes[:, i] for i, found in enumerate(own) if found == key)
-                if any((twin != first).any() for twin in twins):
-                    title = self.header[own.index(key)]
-                    raise InputError(f"{self.name}: two different columns are headed {title!r}")
-                return self.texts[first]
-        return None
-
-    def required(self, *keys: str) -> np.ndarray:
-        """A column that the header test has already found."""
-        column = self.column(*keys)
-        assert column is not None
-        return column
-
-    def each(self, function: Callable[[str], object], codes: np.ndarray, dtype: Any) -> np.ndarray:
-        """Apply `function` to these cells, calling it once for each distinct text."""
-        used = np.flatnonzero(np.bincount(codes.ravel(), minlength=1))
-        results = np.zeros(len(self.texts), dtype)
-        results[used] = np.fromiter(map(function, self.texts[used]), dtype, len(used))
-        return results[codes]
-
-    def rewritten(self, columns: Mapping[str, np.ndarray], layout: str = "") -> "Table":
-        """With other columns for the same rows. Those that are then empty are left out."""
-        codes, texts = _coded(np.column_stack(list(columns.values())))
-        kept = codes.max(axis=1, initial=0) > 0
-        return replace(self, header=list(columns), codes=codes, texts=texts, layout=layout).where(
-            kept
-        )
-
-    def where(self, kept: np.ndarray) -> "Table":
-        return replace(self, codes=self.codes[kept], lines=self.lines[kept])
-
-    def under(self, header: list[str]) -> "Table":
-        """For a file without a header, whose first row was taken for one."""
-        codes, texts = _coded(np.vstack([np.array(self.header, dtype=object), self.cells]))
-        lines = np.r_[len(self.titles) + 1, self.lines].astype(int)
-        return replace(self, header=header, codes=codes, texts=texts, lines=lines)
-
-    def error(self, row: int, problem: str) -> InputError:
-        sheet = f", sheet {self.sheet!r}" * bool(self.sheet)
-        return InputError(f"{self.name}{sheet}, line {self.lines[row]}: {problem}")
-
-    def record(self, kind: str, layout: str = "", **counts: int) -> None:
-        """Say on the result that this was read."""
-        layout = ", ".join(
-            filter(None, [self.layout or layout, self.sheet and f"sheet {self.sheet}"])
-        )
-        current().inputs.append(Input(kind, self.name, layout, sha256=self.sha256, **counts))
-
-
-def column_key(title: str) -> str:
-    """A heading without case, spacing or punctuation: `Allele 1` and `allele.1` are one."""
-    return re.sub(r"[\W_]", "", title.casefold())
-
-
-def has_any(keys: Iterable[str], wanted: Iterable[str]) -> bool:
-    return not set(keys).isdisjoint(wanted)
-
-
-def each(function: Callable[[str], object], texts: np.ndarray) -> np.ndarray:
-    """Apply `function` to every cell, calling it once for each distinct text."""
-    codes, distinct = pd.factorize(texts.ravel())
-    results = np.fromiter(map(function, distinct), dtype=object, count=len(distinct))
-    return results[codes].reshape(texts.shape)
-
-
-def is_blank(text: str) -> bool:
-    return text.upper() in _BLANKS
-
-
-def number(text: str) -> float:
-    """A number with a decimal point or comma, or NaN."""
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return float("nan")
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def read_table(source: Source, is_header: IsHeader, expected: str, kind: str = "") -> Table:
@@ -201,14 +89,6 @@ def read_sheets(source: Source, is_header: IsHeader, expected: str) -> Iterator[
 def note_further_sheets(first: Table, sheets: Iterator[Table]) -> None:
     if further := next(sheets, None):
         note(f"{first.name}: only sheet {first.sheet!r} is read, and not {further.sheet!r}")
-
-
-def date_hint(text: str) -> str:
-    """A spreadsheet turns 9.3 into 09-Mar, or into a number of days."""
-    dated = re.search(
-        r"\d[-/. ]+[^\W\d]{3}|[^\W\d]{3}[-/ ]\d|\d+([-/.])\d+\1\d+|^4\d{4}$|^\d+/\d+$", text
-    )
-    return " (a date from a spreadsheet?)" * bool(dated)
 
 
 def files_of(sources: Source | Sequence[Source]) -> list[Source]:
@@ -276,11 +156,6 @@ def _cell_text(cell: object) -> str:
         return str(cell)
     # A number's three decimals must not look like thousands.
     return str(int(cell)) if cell.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", str(cell))
-
-
-def _coded(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    codes, texts = pd.factorize(np.concatenate([[""], cells.ravel()], dtype=object))
-    return codes[1:].astype(np.int32).reshape(cells.shape), texts
 
 
 class _Texts(dict[str, int]):
