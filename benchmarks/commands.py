@@ -52,7 +52,7 @@ def prepare(data: Path) -> None:
 
     case = truth.query("contributors == 2").iloc[0]
     save(mixed, [case["sample"]], "case.csv")
-    genotype_table({"suspect": people[case["donors"].split(";")[0]]}).to_csv(
+    genotype_table({"suspect": people[case["donors"].split()[0]]}).to_csv(
         "suspect.csv", index=False
     )
     names, table = (

@@ -191,9 +191,9 @@ def test_alleles_named_over_another_range_are_listed_at_one_marker_and_refused_a
     assert set(ratio(profiles, people, flanked(["M3"])).notes["marker"]) == {"M3"}
     with pytest.raises(InputError, match=r"sample 'sample1'.*tall alleles of M3, M7"):
         ratio(profiles, people, flanked(["M3", "M7"]))
-    lengths = {m: tuple(a.split(":")[0] for a in pair) for m, pair in people["person1"].items()}
+    wider = {m: tuple(f"{a} GG" for a in pair) for m, pair in people["person1"].items()}
     with pytest.raises(InputError, match="none of the alleles of 'person1'"):
-        ratio(profiles, {"person1": lengths}, GAMMA)
+        ratio(profiles, {"person1": wider}, GAMMA)
 
 
 def test_a_missing_row_is_an_empty_row_if_the_marker_is_listed_and_unused_if_not():
