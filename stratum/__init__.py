@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from stratum.analyses.validation import Validation, compare
     from stratum.components.candidate import Candidate, Form
     from stratum.components.catalogue import CANDIDATES
+    from stratum.engine.compiling import enable_compile_cache, jit_for_one_core
     from stratum.engine.nuts import Sampling
-    from stratum.engine.precision import enable_compile_cache, jit_for_one_core
     from stratum.errors import FitError, InputError, StratumError
     from stratum.experiments.report import report
     from stratum.experiments.runs import Run, run
@@ -76,8 +76,8 @@ _MODULES = {
     "analyses.validation": ["Validation", "compare"],
     "components.candidate": ["Candidate", "Form"],
     "components.catalogue": ["CANDIDATES"],
+    "engine.compiling": ["enable_compile_cache", "jit_for_one_core"],
     "engine.nuts": ["Sampling"],
-    "engine.precision": ["enable_compile_cache", "jit_for_one_core"],
     "errors": ["FitError", "InputError", "StratumError"],
     "experiments.report": ["report"],
     "experiments.runs": ["Run", "run"],

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 import stratum
-from stratum.engine.plan import doubled
+from stratum.engine.padding import doubled
 from stratum.models.gaussian.candidate_fit import problem_of, records_of
 
 

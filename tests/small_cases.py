@@ -9,7 +9,7 @@ import pandas as pd
 import toy
 
 import stratum
-from stratum.engine.precision import jit_for_one_core
+from stratum.engine.compiling import jit_for_one_core
 from stratum.genetics.frequencies import Frequencies
 
 MODELS = ["molecular", "gaussian", "gamma", "negative-binomial", "euroformix"]

@@ -9,7 +9,7 @@ from enumeration import enumerate_sum
 from scipy import special, stats
 
 import stratum
-from stratum.engine.precision import jit_for_one_core
+from stratum.engine.compiling import jit_for_one_core
 from stratum.genetics.frequencies import Frequencies
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -15,7 +15,7 @@ from small_cases import THETA, a_draw, by_marker, prior, prior_with_relative, si
 
 import stratum
 from stratum.analyses.joint import case_of
-from stratum.engine.precision import jit_for_one_core
+from stratum.engine.compiling import jit_for_one_core
 from stratum.genetics.frequencies import Frequencies
 from stratum.models.base import SHIFT_SD
 from stratum.models.mixture import Mixture

@@ -9,8 +9,9 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from stratum.engine.circuit_plan import bytes_needed
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.moments import Moments, MomentSum
-from stratum.engine.precision import jit_for_one_core
+from stratum.engine.padding import block_rows
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS
 from stratum.models.base import MixtureParameters
 from stratum.models.factored import Factored, MarkerSum
@@ -71,8 +72,7 @@ def drawn_moments(
     count = draws.proportions.shape[1]
     size = next((n for n in (32, 8) if n * solver.rows <= _NUMBERS_AT_ONCE and count > 1), 1)
     padded, batches = draws.padded(MAX_CONTRIBUTORS, max(8, len(draws.nuisance))), []
-    for start in range(0, count, size):
-        at = np.minimum(np.arange(start, start + size), count - 1)
+    for at in block_rows(count, size):
         batch = MixtureParameters(*(values[:, at] for values in padded))
         batches.append(solver(_evaluate(factored.log_tables, batch)))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., :count], *batches)

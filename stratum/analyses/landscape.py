@@ -13,8 +13,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from stratum.arrays import AnyArray
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.fit import maximise
-from stratum.engine.precision import jit_for_one_core
 from stratum.engine.traces import traced_once
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.models.base import (

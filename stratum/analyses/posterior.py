@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Array
 
 from stratum.engine import devices
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.gather import gathered
 from stratum.engine.integrate import BATCH, ROUGH, Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
-from stratum.engine.precision import jit_for_one_core
 from stratum.engine.traces import traced_once
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition

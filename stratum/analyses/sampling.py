@@ -19,7 +19,7 @@ from stratum.components.candidate import Law
 from stratum.components.catalogue import PAPERS_CHOICE, Candidates, pick_candidates
 from stratum.engine.cross_validation import fit_all
 from stratum.engine.nuts import Sampling, Target, sample
-from stratum.engine.plan import doubled
+from stratum.engine.padding import doubled
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition, listed
 from stratum.genetics.names import marker_name

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from stratum.engine.compiling import enable_compile_cache
 from stratum.engine.devices import is_accelerator, on_device
-from stratum.engine.precision import double_precision, enable_compile_cache
+from stratum.engine.precision import double_precision
 from stratum.engine.threads import as_here, cores
 from stratum.errors import InputError
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from stratum.engine.devices import device_bytes
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.plan import doubled, end_to_end, padded_to
+from stratum.engine.padding import doubled, padded_to
+from stratum.engine.plan import end_to_end
 from stratum.engine.sweep import Circuit
 from stratum.engine.terms import END_STATE, Chunking, Step, message_length, step_terms, term_count
 from stratum.errors import InputError

@@ -8,23 +8,30 @@ starts also has each fold fitted from each of them.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.fit import Fit, maximise
-from stratum.engine.plan import doubled
-from stratum.engine.precision import double_precision, jit_for_one_core
+from stratum.engine.padding import block_rows, doubled, padded_to
+from stratum.engine.precision import double_precision
+from stratum.engine.recursion import row_of
 from stratum.engine.threads import in_threads
+from stratum.engine.traces import traced_once
 
 LogDensity = Callable[[Array, Array, Array], Array]
 """From a point, its problem's scales and [columns, records], the log density of each record."""
 
 NO_FOLD, _PADDING = -1, -2
-_LANES = 16
+_LANES = 32
+_CHUNK = 128
+_ROOM = 4096
+"""Chunks. It holds the noise of about 2,500 profiles, and twice as many compile again."""
 _ROUNDS = 30
 _TOLERANCE = 3e-4
 """In standard errors."""
@@ -99,6 +106,13 @@ def _best(fits: Fits, owners: np.ndarray) -> Fits:
     return Fits(*(own[order[np.unique(owners[order], return_index=True)[1]]] for own in fits))
 
 
+class _Chunks(NamedTuple):
+    """All the problems' records end to end. A lane reads only its own, so few are padding."""
+
+    records: Float[Array, "chunks columns records"]
+    folds: Int[Array, "chunks records"]
+
+
 class _Lanes:
     def __init__(
         self,
@@ -108,15 +122,19 @@ class _Lanes:
         folds: np.ndarray,
         scales: np.ndarray,
     ) -> None:
-        self.log_density, self.which, self.scales = log_density, which, scales
-        self.folds = folds.astype(np.int32)
-        length = doubled(512, max(len(own.folds) for own in problems))
-        self.records = np.array(
-            [own.records[:, np.arange(length) % len(own.folds)] for own in problems]
-        )
-        self.record_folds = np.full((len(problems), length), _PADDING, dtype=np.int32)
-        for padded, own in zip(self.record_folds, problems, strict=True):
-            padded[: len(own.folds)] = own.folds
+        self.log_density, self.scales, self.folds = log_density, scales, folds.astype(np.int32)
+        records, record_folds = [], []
+        for own in problems:
+            rows = block_rows(len(own.folds), _CHUNK)
+            real = np.arange(rows.size).reshape(rows.shape) < len(own.folds)
+            records.append(own.records[:, rows].swapaxes(0, 1))
+            record_folds.append(np.where(real, own.folds[rows], _PADDING).astype(np.int32))
+        bounds = np.cumsum([0, *map(len, records)], dtype=np.int32)
+        self.firsts, self.counts = bounds[which], np.diff(bounds)[which]
+        room = doubled(_ROOM, bounds[-1])
+        with double_precision():
+            chunks = (padded_to(np.concatenate(own), room) for own in (records, record_folds))
+            self.chunks = _Chunks(*map(jax.device_put, chunks))
 
     def settle(self, points: np.ndarray, roots: np.ndarray | None = None) -> Fits:
         """Climb, and whiten again where that did not end close by."""
@@ -155,29 +173,57 @@ class _Lanes:
         self, lanes: np.ndarray, points: np.ndarray, roots: np.ndarray, evaluations: int
     ) -> tuple[Fit, np.ndarray]:
         def block(at: np.ndarray) -> tuple[Fit, np.ndarray]:
-            own, which = lanes[at], self.which[lanes[at]]
-            data = self.scales[own], self.records[which], self.record_folds[which], self.folds[own]
+            own = lanes[at]
+            data = self.scales[own], self.firsts[own], self.counts[own], self.folds[own]
             with double_precision():
                 return jax.device_get(
-                    _climb(self.log_density, evaluations, points[at], roots[at], *data)
+                    _climb(self.log_density, self.chunks, evaluations, points[at], roots[at], *data)
                 )
 
-        blocks = np.minimum(np.arange(-(-len(lanes) // _LANES) * _LANES), len(lanes) - 1)
-        first, *rest = blocks.reshape(-1, _LANES)
+        # A block takes as long as its longest lane, so those of like length go together.
+        order = np.argsort(-self.counts[lanes], kind="stable")
+        first, *rest = order[block_rows(len(lanes), _LANES)]
         done = [block(first), *in_threads(block, rest)]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(lanes)], *done)
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[np.argsort(order)], *done)
 
 
 @partial(jit_for_one_core, static_argnums=0)
-def _climb(log_density: LogDensity, evaluations: Array, *lanes: Array) -> tuple[Fit, Array]:
-    def one_lane(
-        point: Array, root: Array, scales: Array, records: Array, folds: Array, fold: Array
-    ) -> tuple[Fit, Array]:
-        def total(step: Array, counted: Array) -> Array:
-            return jnp.where(counted, log_density(point + root @ step, scales, records), 0.0).sum()
+@traced_once
+def _climb(
+    log_density: LogDensity, chunks: _Chunks, evaluations: Array, *lanes: Array
+) -> tuple[Fit, Array]:
+    longest = lanes[-2].max()
 
-        trained = partial(total, counted=(folds != fold) & (folds != _PADDING))
-        fit = maximise(trained, 0 * point, tolerance=_TOLERANCE, max_evaluations=evaluations)
-        return fit, total(fit.point, folds == fold)
+    def one_lane(
+        point: Array, root: Array, scales: Array, first: Array, count: Array, fold: Array
+    ) -> tuple[Fit, Array]:
+        def of_chunk(moved: Array, at: Array, held_out: bool) -> Array:
+            records, folds = (row_of(own, first + jnp.minimum(at, count - 1)) for own in chunks)
+            counted = ((folds == fold) == held_out) & (folds != _PADDING) & (at < count)
+            return jnp.where(counted, log_density(moved, scales, records), 0.0).sum()
+
+        def summed(function: Callable[[Array], Any], zero: Any) -> Any:
+            return lax.fori_loop(
+                0, longest, lambda at, total: jax.tree.map(jnp.add, total, function(at)), zero
+            )
+
+        @jax.custom_jvp
+        def trained(moved: Array) -> Array:
+            return summed(partial(of_chunk, moved, held_out=False), 0.0)
+
+        # Reverse mode cannot pass a loop of unknown length, so slopes are added up with values.
+        @trained.defjvp
+        def _(moved: tuple[Array], change: tuple[Array]) -> tuple[Array, Array]:
+            both = partial(jax.value_and_grad(of_chunk), moved[0], held_out=False)
+            value, slope = summed(both, (0.0, jnp.zeros_like(point)))
+            return value, slope @ change[0]
+
+        fit = maximise(
+            lambda step: trained(point + root @ step),
+            0 * point,
+            tolerance=_TOLERANCE,
+            max_evaluations=evaluations,
+        )
+        return fit, summed(partial(of_chunk, point + root @ fit.point, held_out=True), 0.0)
 
     return jax.vmap(one_lane)(*lanes)

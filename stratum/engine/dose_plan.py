@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from stratum.engine.circuit_plan import entry_room, plan_circuit
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.plan import doubled, padded_to
+from stratum.engine.padding import doubled, padded_to
 from stratum.engine.sweep import Circuit
 from stratum.engine.terms import PLOIDY, entry_count, table_copies, table_ways
 

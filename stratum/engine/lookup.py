@@ -8,8 +8,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from stratum.engine.plan import doubled, padded_to
-from stratum.engine.precision import jit_for_one_core
+from stratum.engine.compiling import jit_for_one_core
+from stratum.engine.padding import doubled, padded_to
 from stratum.engine.recursion import rows_of
 from stratum.engine.threads import in_threads
 

@@ -19,7 +19,8 @@ import numpy as np
 from jaxtyping import Int
 
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.plan import doubled, end_to_end
+from stratum.engine.padding import doubled
+from stratum.engine.plan import end_to_end
 from stratum.engine.terms import (
     END_STATE,
     Chunking,

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from stratum.engine.precision import jit_for_one_core
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.threads import in_threads
 from stratum.errors import InputError
 

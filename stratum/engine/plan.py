@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from stratum.engine.graph import MarkerGraph
+from stratum.engine.padding import doubled, padded_to
 from stratum.engine.terms import (
     PLOIDY,
     Chunking,
@@ -146,13 +147,3 @@ def _refuse_if_too_large(keys: list[Step]) -> None:
             f"stutter has {terms:.1e} terms, and the limit is {MAX_TERMS:.0e}; "
             "use fewer unknowns or fewer kinds of stutter"
         )
-
-
-def doubled(room: int, needed: int) -> int:
-    return room if room >= needed else doubled(2 * room, needed)
-
-
-def padded_to(values: np.ndarray, length: int) -> np.ndarray:
-    padded = np.zeros((length, *values.shape[1:]), dtype=values.dtype)
-    padded[: len(values)] = values
-    return padded

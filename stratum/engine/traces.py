@@ -15,8 +15,10 @@ import jax
 from jax import export
 
 from stratum.digests import digest
+from stratum.engine.fit import Fit
 
 _folder: Path | None = None
+export.register_namedtuple_serialization(Fit, serialized_name="stratum.Fit")
 
 
 def keep_traces(folder: Path | None) -> None:
@@ -25,23 +27,30 @@ def keep_traces(folder: Path | None) -> None:
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For directly inside an outermost `jit`. It returns arrays, or plain tuples of them."""
+    """For directly inside an outermost `jit`. It returns arrays, a `Fit`, or tuples of those."""
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         if _folder is None:
             return function(*arguments)
         leaves, structure = jax.tree.flatten(arguments)
+        arrays = [own for own in leaves if isinstance(own, jax.Array)]
+        # Whatever `jit` has not turned into an array is a static argument.
+        kinds = [str(jax.typeof(own)) if isinstance(own, jax.Array) else own for own in leaves]
         platform = export.default_export_platform()
-        shapes = [str(jax.typeof(own)) for own in leaves]
-        key = _software(), function.__module__, function.__qualname__, platform, shapes
+        key = _software(), function.__module__, function.__qualname__, platform, kinds
         path = _folder / digest([key, _described(structure), jax.enable_x64.value])
         if path.exists():
-            return export.deserialize(bytearray(path.read_bytes())).call(*leaves)
-        flat = jax.jit(lambda *own: function(*jax.tree.unflatten(structure, own)))
-        content = export.export(flat)(*leaves).serialize()
+            return export.deserialize(bytearray(path.read_bytes())).call(*arrays)
+
+        def of_arrays(*given: jax.Array) -> Any:
+            left = iter(given)
+            whole = [next(left) if isinstance(own, jax.Array) else own for own in leaves]
+            return function(*jax.tree.unflatten(structure, whole))
+
+        content = export.export(jax.jit(of_arrays))(*arrays).serialize()
         _save(content, path)
-        return export.deserialize(content).call(*leaves)
+        return export.deserialize(content).call(*arrays)
 
     return run
 

@@ -19,9 +19,10 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from stratum.arrays import AnyArray
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.plan import Plan, plan_sum
-from stratum.engine.precision import jit_for_one_core, require_double_precision
+from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import rows_of
 from stratum.engine.terms import entry_count, table_copies
 from stratum.genetics.genotypes import Proposition

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from stratum.components.depth import GAMMA
+from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.fit import Fit, maximise
-from stratum.engine.precision import jit_for_one_core
 from stratum.errors import FitError, InputError
 
 FEWEST_SAMPLES = 5

@@ -17,7 +17,7 @@ from stratum.components.depth import Family, Summary
 from stratum.engine.dose_plan import DoseMarker, DosePlan, plan_doses, table_starts
 from stratum.engine.dose_sum import Doses, Kernel, dose_sum, dose_tables
 from stratum.engine.graph import Factor, MarkerGraph, cheapest_order
-from stratum.engine.plan import doubled, padded_to
+from stratum.engine.padding import doubled, padded_to
 from stratum.engine.precision import require_double_precision
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.genetics.names import identity

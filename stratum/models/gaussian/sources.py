@@ -17,7 +17,7 @@ from stratum.components.gaussian import (
     log_reading,
     log_reading_of_two,
 )
-from stratum.engine.blocks import in_blocks
+from stratum.engine.padding import in_blocks
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import tallest_calls

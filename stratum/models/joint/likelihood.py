@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from stratum.engine.circuit_plan import entry_room, plan_circuit
-from stratum.engine.plan import padded_to
+from stratum.engine.padding import padded_to
 from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import rows_of
 from stratum.engine.sweep import Circuit, total

@@ -14,7 +14,7 @@ from stratum.components.background import (
     Site,
 )
 from stratum.components.molecules import log_peak
-from stratum.engine.blocks import in_blocks
+from stratum.engine.padding import in_blocks
 from stratum.engine.regression import fit_records
 from stratum.models.molecular.amounts import (
     Amounts,

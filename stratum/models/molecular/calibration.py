@@ -15,7 +15,7 @@ from stratum.components.background import (
     backgrounds_at,
     log_background,
 )
-from stratum.engine.blocks import in_blocks
+from stratum.engine.padding import in_blocks
 from stratum.engine.regression import fit_records
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype

@@ -19,7 +19,7 @@ from stratum.components.background import (
     backgrounds_at,
 )
 from stratum.components.molecules import log_peak
-from stratum.engine.blocks import in_blocks
+from stratum.engine.padding import in_blocks
 from stratum.engine.traces import traced_once
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Array
 
 from stratum.components.background import Site, background_at, true_size_sd
-from stratum.engine.blocks import in_blocks
+from stratum.engine.padding import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import peak_table
 from stratum.models.mixture import Mixture

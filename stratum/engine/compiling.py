@@ -1,0 +1,29 @@
+"""How programs are compiled and kept. Importing stratum changes none of JAX's settings."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+from platformdirs import user_cache_path
+
+
+def jit_for_one_core(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost program that is made of many small steps.
+
+    XLA would split each step between cores, and handing it over takes longer than the step.
+    """
+    passes = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    return jax.jit(function, compiler_options=passes, **options)
+
+
+def enable_compile_cache(directory: str | Path | None = None) -> Path:
+    """Keep compiled programs on disk, so that the next process starts warm. Return the folder.
+
+    The cache holds programs only. Profiles are arguments to them and are never stored.
+    """
+    directory = directory or jax.config.values["jax_compilation_cache_dir"]
+    folder = str(directory or user_cache_path("stratum"))
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return Path(folder)
