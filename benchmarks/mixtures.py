@@ -14,7 +14,7 @@ import pandas as pd
 import stratum
 from stratum.analyses.estimates import maximised
 from stratum.analyses.landscape import Landscape
-from stratum.analyses.posterior import MixturePrior
+from stratum.analyses.weighing import MixturePrior
 from stratum.engine.precision import double_precision
 
 RESULTS = Path(__file__).parent / "results"

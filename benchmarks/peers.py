@@ -57,7 +57,7 @@ def in_python(case: dict, folder: Path) -> dict:
     from stratum.io.kits import read_kit
 
     options = our_options(case, folder)
-    readers = {"references": stratum.read_genotypes, "frequencies": stratum.read_frequencies}
+    readers = {"references": stratum.read_database, "frequencies": stratum.read_frequencies}
     readers |= {"calibration": stratum.read_calibration, "kit": read_kit}
     options |= {name: read(options[name]) for name, read in readers.items() if name in options}
     peaks = stratum.read_profiles(folder / case["evidence"])

@@ -88,6 +88,12 @@ def seeds(provedit: Path) -> None:
 
 def engine(_: Path) -> None:
     """Twenty markers of ten alleles, with stutter windows, for 32 draws."""
+    # A term is two loads and a multiply-add, as in BLAS's dot product of vectors in the L1 cache.
+    rows = np.broadcast_to(np.ones(1024), (2_000_000, 1024))
+    start = time.process_time()
+    np.vecdot(rows, np.ones(1024))
+    floor = (time.process_time() - start) / rows.size
+    print(f"floor: {floor * 1e9:.3f} ns a term")
     for unknowns, window in [(3, 1), (5, 1), (3, 2), (4, 2), (3, 3), (4, 3)]:
         factors = tuple(Factor(tuple(range(a, a + window))) for a in range(11 - window))
         markers = [MarkerGraph(factors, np.full(10, 0.1), (2,) * unknowns, 0.01)] * 20
@@ -110,6 +116,7 @@ def engine(_: Path) -> None:
         print(
             f"{unknowns} unknowns, window {window}: {seconds[0] / 32 * 1e3:.2f} ms a draw, "
             f"{seconds[0] / 32 / terms * 1e9:.2f} ns a term; "
+            f"{seconds[0] / 32 / terms / floor:.0f} times the floor; "
             f"gradient {seconds[1] / seconds[0]:.1f} times"
         )
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 import stratum
-from stratum.genetics.kit import called, learn_kit
+from stratum.genetics.calls import called
+from stratum.genetics.kit import learn_kit
 from stratum.genetics.names import AMELOGENIN, to_repeats
 from stratum.io.built_in import DATA
 from stratum.io.output import write_csv

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stratum.analyses.binning import bin
     from stratum.analyses.calibration import Calibration, calibrate, read_calibration
     from stratum.analyses.contents import Contents, read
+    from stratum.analyses.counts import ContributorCounts
     from stratum.analyses.deconvolution import Deconvolution, deconvolve
     from stratum.analyses.demonstration import demo
     from stratum.analyses.diagnostics import Diagnostics, diagnose
@@ -18,14 +19,15 @@ if TYPE_CHECKING:
     from stratum.analyses.joint import Profile
     from stratum.analyses.lr import LikelihoodRatio, lr
     from stratum.analyses.models import choose_model
-    from stratum.analyses.noc import ContributorCounts, noc
+    from stratum.analyses.noc import noc
     from stratum.analyses.non_contributors import NonContributors, non_contributors
+    from stratum.analyses.ranking import Selection
     from stratum.analyses.readings import Readings, readings
     from stratum.analyses.sampling import calibration_posterior, mixture_posterior
     from stratum.analyses.saved_bins import Bins, read_bins
     from stratum.analyses.scoring import Score, maximum_allele_count, score
     from stratum.analyses.search import Search, search
-    from stratum.analyses.selection import Selection, select
+    from stratum.analyses.selection import select
     from stratum.analyses.simulation import Simulation, simulate
     from stratum.analyses.study import validate
     from stratum.analyses.training import peak_records
@@ -55,6 +57,7 @@ _MODULES = {
     "analyses.binning": ["bin"],
     "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
     "analyses.contents": ["Contents", "read"],
+    "analyses.counts": ["ContributorCounts"],
     "analyses.deconvolution": ["Deconvolution", "deconvolve"],
     "analyses.demonstration": ["demo"],
     "analyses.diagnostics": ["Diagnostics", "diagnose"],
@@ -62,14 +65,15 @@ _MODULES = {
     "analyses.joint": ["Profile"],
     "analyses.lr": ["LikelihoodRatio", "lr"],
     "analyses.models": ["choose_model"],
-    "analyses.noc": ["ContributorCounts", "noc"],
+    "analyses.noc": ["noc"],
     "analyses.non_contributors": ["NonContributors", "non_contributors"],
+    "analyses.ranking": ["Selection"],
     "analyses.readings": ["Readings", "readings"],
     "analyses.sampling": ["calibration_posterior", "mixture_posterior"],
     "analyses.saved_bins": ["Bins", "read_bins"],
     "analyses.scoring": ["Score", "maximum_allele_count", "score"],
     "analyses.search": ["Search", "search"],
-    "analyses.selection": ["Selection", "select"],
+    "analyses.selection": ["select"],
     "analyses.simulation": ["Simulation", "simulate"],
     "analyses.study": ["validate"],
     "analyses.training": ["peak_records"],

@@ -13,8 +13,8 @@ from small_cases import by_marker
 import stratum
 from stratum.analyses.estimates import maximised
 from stratum.analyses.models import suited_to
-from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.transforms import kolmogorov_smirnov, peak_transforms
+from stratum.analyses.weighing import MixturePrior
 
 pytestmark = pytest.mark.usefixtures("x64")
 GENERATIVE = ["gamma", "negative-binomial", "euroformix"]
@@ -23,7 +23,7 @@ GENERATIVE = ["gamma", "negative-binomial", "euroformix"]
 @pytest.mark.parametrize("name", GENERATIVE)
 def test_a_transform_is_the_share_of_the_likelihood_at_lower_heights(name, monkeypatch):
     """With replicates, theta and a known person, by trying every height for one peak."""
-    monkeypatch.setattr("stratum.models.depth.readings._MOST_UNEQUAL", np.inf)
+    monkeypatch.setattr("stratum.models.depth.seen._MOST_UNEQUAL", np.inf)
     options = {"model": name, "threshold": 11}
     options |= {} if name == "euroformix" else {"calibration": assays.calibration("lengths")}
     model, table = stratum.choose_model(**options), small_cases.options(name)["frequencies"]

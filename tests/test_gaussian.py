@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import stratum
-from stratum.analyses.posterior import MixturePrior, log_posterior, weigh_counts
+from stratum.analyses.weighing import MixturePrior, log_posterior, weigh_counts
 from stratum.components.gaussian import (
     GaussianComponent,
     Reading,

@@ -10,8 +10,8 @@ from scipy import stats
 import stratum
 from stratum.analyses.deconvolution import genotype_probabilities
 from stratum.analyses.estimates import maximised
-from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.transforms import peak_transforms
+from stratum.analyses.weighing import MixturePrior
 from stratum.engine.compiling import jit_for_one_core
 from stratum.genetics.names import allele_name, identity, marker_name
 

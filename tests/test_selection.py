@@ -10,7 +10,8 @@ from scipy_fits import fit_by_scipy, fold_errors
 
 import stratum
 from stratum import Candidate, Form, InputError
-from stratum.analyses.selection import FILES, with_folds
+from stratum.analyses.ranking import FILES
+from stratum.analyses.selection import with_folds
 from stratum.components.catalogue import PAPER, PAPERS_CHOICE
 
 SKEWED = ["TP4-gamma", "SP1-log-normal", "NP2-log-normal"]

@@ -5,9 +5,11 @@ import jax.numpy as jnp
 import pytest
 from jax.tree_util import Partial
 
+from stratum import CANDIDATES
 from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL
 from stratum.digests import digest
 from stratum.engine import traces
+from stratum.engine.fit import maximise
 
 
 @pytest.fixture
@@ -38,3 +40,15 @@ def test_the_depth_families_have_programs_of_their_own():
     for name in GAMMA._fields:
         changed = GAMMA._replace(**{name: getattr(NEGATIVE_BINOMIAL, name)})
         assert digest(changed) != digest(GAMMA), name
+
+
+def test_static_arguments_and_fits_pass_and_each_law_has_its_own_program(folder, x64):
+    def program(centre, start):
+        return maximise(lambda x: -((x - centre) ** 2).sum(), start)
+
+    for centre in 1.0, 2.0, 1.0:
+        fit = jax.jit(traces.traced_once(program), static_argnums=0)(centre, jnp.zeros(2))
+        assert fit.converged and fit.point.tolist() == pytest.approx([centre] * 2)
+    assert len(list(folder.iterdir())) == 2
+    laws = {own.law for own in CANDIDATES.values()}
+    assert len(set(map(digest, laws))) == len(laws)

@@ -74,8 +74,9 @@ class Binning(Displayed):
 
         wanted = listed(markers) or list(self.quality["s_w"].nlargest(_PLOTTED).index)
         found = match_names(wanted, self.quality.index)
-        for name in [name for name in wanted if name not in found][:1]:
-            raise InputError(f"{name!r} is not among the markers ({some(self.quality.index)})")
+        for name in wanted:
+            if name not in found:
+                raise InputError(f"{name!r} is not among the markers ({some(self.quality.index)})")
         sizes = self.adjusted.assign(
             marker=self.calls["marker"], raw=self.calls["size"], flag=self.calls["flag"]
         )
@@ -124,13 +125,8 @@ class Binning(Displayed):
                     f"sample {sample!r} has {len(distinct)} alleles at marker {marker}; raise the "
                     f"ploidy from {ploidy}, or leave out the peaks that are not alleles"
                 )
-            own = (
-                distinct * ploidy
-                if len(distinct) == 1
-                else sorted(first)
-                if len(first) <= ploidy
-                else distinct
-            )
+            own = sorted(first) if len(first) <= ploidy else distinct
+            own = distinct * ploidy if len(distinct) == 1 else own
             lengths[rows[sample], columns[marker], : len(own)] = own
         keys = list(zip(people["population"], people["sample"], strict=True))
         return population_files.genotypes_frame(keys, list(columns), lengths)

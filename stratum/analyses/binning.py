@@ -244,17 +244,13 @@ def _calls(
         seen, which = np.unique(found.bins.lattice.lengths[found.calls.places], return_inverse=True)
         noise = own.faint & (found.calls.strays > 0.5)
         labels = np.array(list(map(found.bins.names.of, seen.tolist())), dtype=object)[which]
-        alleles[own.rows], lengths[own.rows] = (
-            np.where(noise, OFF_LADDER, labels),
-            np.where(noise, np.nan, seen[which]),
-        )
+        alleles[own.rows] = np.where(noise, OFF_LADDER, labels)
+        lengths[own.rows] = np.where(noise, np.nan, seen[which])
         flags[own.rows] = (
             FLAGS.index("poor marker") if grades[own.name] == GRADES[np.inf] else found.flags()
         )
-        probabilities[own.rows], adjusted[own.rows] = (
-            found.calls.probabilities.round(4),
-            found.calls.adjusted,
-        )
+        probabilities[own.rows] = found.calls.probabilities.round(4)
+        adjusted[own.rows] = found.calls.adjusted
     called = {"allele": alleles, "flag": np.array(FLAGS, dtype=object)[flags]}
     numbers = {"probability": probabilities, "length": pd.array(lengths, "Int64")}
     return table.rows.iloc[:, :3].assign(**called, **numbers).join(table.rows.iloc[:, 3:]), adjusted

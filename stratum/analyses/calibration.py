@@ -14,7 +14,8 @@ from stratum.analyses.training import with_donors
 from stratum.components.catalogue import Candidates
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
-from stratum.genetics.kit import Threshold, called
+from stratum.genetics.calls import called
+from stratum.genetics.kit import Threshold
 from stratum.genetics.names import is_length
 from stratum.io.built_in import locate
 from stratum.io.calibrations import read_document, write_document
@@ -140,8 +141,11 @@ def calibrate(
     peaks = read_profiles(profiles)
     lengths = all(map(is_length, called(peaks)["allele"].unique()))
     chosen: type[CalibratedModel] = named or (MolecularModel if lengths else GammaModel)
-    for name in [name for name in options if name not in chosen.calibration_options][:1]:
-        raise InputError(f"the calibration of {chosen.name} has no option {name.replace('_', '-')}")
+    for name in options:
+        if name not in chosen.calibration_options:
+            raise InputError(
+                f"the calibration of {chosen.name} has no option {name.replace('_', '-')}"
+            )
     peaks, by_sample, donor_of, skipped = with_donors(peaks, genotypes, donors, donor_pattern)
     if len(set(donor_of.values())) < chosen.fewest_donors:
         raise InputError(

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from stratum.analyses.display import Displayed, analysis
-from stratum.analyses.names import alleles_of
 from stratum.errors import InputError
-from stratum.genetics.kit import called
+from stratum.genetics.calls import alleles_of, called
 from stratum.genetics.loci import LOCI
 from stratum.genetics.names import OFF_LADDER, is_length, is_sex_linked
 from stratum.genetics.notation import DETAIL, Alleles, Notation

@@ -17,8 +17,8 @@ from stratum.analyses.evidence import describe_settings
 from stratum.analyses.integration import integral_around, named_draws
 from stratum.analyses.joint import Profile, case_of
 from stratum.analyses.models import ModelOptions
-from stratum.analyses.posterior import MAX_DRAWS, MixturePrior
 from stratum.analyses.propositions import one_proposition
+from stratum.analyses.weighing import MAX_DRAWS, MixturePrior
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition
 from stratum.genetics.names import allele_order

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from stratum.analyses.calibration import Calibration, calibrate
+from stratum.analyses.counts import ContributorCounts
 from stratum.analyses.display import Displayed
-from stratum.analyses.noc import ContributorCounts, noc
+from stratum.analyses.noc import noc
 from stratum.analyses.simulation import Simulation, simulate
 from stratum.errors import InputError
 from stratum.io.built_in import DATA

@@ -11,9 +11,9 @@ from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.estimates import Estimate, maximised
 from stratum.analyses.evidence import Case, describe_settings, observe, replicates_of, working_on
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
-from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.propositions import one_proposition
 from stratum.analyses.transforms import FROM, kolmogorov_smirnov, peak_transforms
+from stratum.analyses.weighing import MixturePrior
 from stratum.errors import FitError, InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Names, Proposition
@@ -139,10 +139,8 @@ def diagnose(
     To check an LR's Hp, name the person of interest as `known`; for its Hd, as `typed`. A `gamma`
     or `negative-binomial` model is also set against the other of the two.
     """
-    model, table = (
-        suited_to("checking", choose_model(calibration, **options), options),
-        read_frequencies(frequencies, min_frequency),
-    )
+    model = suited_to("checking", choose_model(calibration, **options), options)
+    table = read_frequencies(frequencies, min_frequency)
     if seed < 0:
         raise InputError("the seed cannot be negative")
     proposition = one_proposition(references, contributors, known, typed, theta)

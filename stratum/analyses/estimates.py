@@ -9,7 +9,7 @@ import pandas as pd
 from stratum.analyses.draws import Posterior
 from stratum.analyses.landscape import NUISANCE, Landscape, Point
 from stratum.analyses.maximum import Maximum, find_maximum
-from stratum.analyses.posterior import MixturePrior
+from stratum.analyses.weighing import MixturePrior
 from stratum.genetics.genotypes import Proposition
 from stratum.models.base import Evidence, MixtureParameters, shares_in_profile, shift_blocks
 

@@ -10,7 +10,7 @@ from jaxtyping import Array
 from stratum.analyses.draws import Posterior
 from stratum.analyses.estimates import Estimate, at_maximum, find_maxima, named_parameters
 from stratum.analyses.maximum import Maximum
-from stratum.analyses.posterior import MAX_DRAWS, MixturePrior, integrate
+from stratum.analyses.weighing import MAX_DRAWS, MixturePrior, integrate
 from stratum.engine.integrate import Integral
 from stratum.engine.mixture_space import MixtureSpace, Points
 from stratum.engine.nuts import Sampling, Target, sample

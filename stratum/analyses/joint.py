@@ -20,10 +20,11 @@ from stratum.analyses.evidence import (
 )
 from stratum.analyses.models import ModelOptions, choose_model
 from stratum.errors import InputError
+from stratum.genetics.calls import called
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Names, Proposition
-from stratum.genetics.kit import called
 from stratum.genetics.names import AMELOGENIN, is_length, is_snp
+from stratum.genetics.notation import DETAIL, Notation
 from stratum.genetics.repeat_numbers import RepeatNumbers
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.profiles import Profiles, read_profiles
@@ -107,10 +108,11 @@ def _joined(read: list[_Read], propositions: Sequence[Proposition], same: bool) 
     people = everyone_in(propositions)
     lengths = RepeatNumbers(_all_names(read, people))
     namings = [Naming(all(map(is_length, called(own.peaks)["allele"])), lengths) for own in read]
-    tables, finest = {}, {}
-    for own, naming in sorted(zip(read, namings, strict=True), key=lambda pair: pair[1].by_length):
+    tables, finest, renamed = {}, {}, {}
+    for at in sorted(range(len(read)), key=lambda at: namings[at].by_length):
+        own, naming = read[at], namings[at]
         with working_on(own.peaks):
-            own_table = _renamed(own.table, naming, own.peaks)
+            own_table = renamed[at] = _renamed(own.table, naming, own.peaks)
             for marker in own.model.observe(own.peaks, own_table, {}).markers:
                 if marker not in finest:
                     tables[marker], finest[marker] = own_table.markers.get(marker, {}), naming
@@ -122,9 +124,9 @@ def _joined(read: list[_Read], propositions: Sequence[Proposition], same: bool) 
     # A profile must have a place for every allele that an unknown can have, or that another shows.
     alleles = {marker: set(own) for marker, own in tables.items()}
     members, settings = [], []
-    for number, (own, naming) in enumerate(zip(read, namings, strict=True), start=1):
+    for at, (own, naming) in enumerate(zip(read, namings, strict=True)):
+        own_table = renamed[at]
         with working_on(own.peaks):
-            own_table = _renamed(own.table, naming, own.peaks)
             scored = set(own_table.markers) & set(finest)
             typed = {
                 name: {m: tuple(naming(m, pair)) for m, pair in genotype.items() if m in scored}
@@ -132,7 +134,7 @@ def _joined(read: list[_Read], propositions: Sequence[Proposition], same: bool) 
             }
             wanted = {marker: naming(marker, list(alleles[marker])) for marker in scored}
             evidence = observe_with_room(own.peaks, own.model, own_table, typed, wanted)
-        members.append(Member(f"profile {number}", evidence, naming))
+        members.append(Member(f"profile {at + 1}", evidence, naming))
         settings.append(settings_of(own.peaks, own.model, own_table, evidence))
 
     shifted = 0 if same else max(own.contributors for own in propositions)
@@ -153,14 +155,13 @@ def _all_names(read: list[_Read], people: dict[str, Genotype]) -> Iterator[tuple
 
 def _renamed(table: Frequencies, naming: Naming, peaks: pd.DataFrame) -> Frequencies:
     """For a profile that names lengths, with the sequences of each length added up."""
-    markers = dict(table.markers)
-    for marker in set(markers) & set(peaks["marker"]) if naming.by_length else ():
-        shares = pd.Series(markers[marker])
-        markers[marker] = shares.groupby(naming(marker, list(shares.index))).sum().to_dict()
-    kept = {
-        m: own for m, own in markers.items() if not naming.by_length or all(map(is_length, own))
-    }
-    return replace(table, markers=kept)
+    if not naming.by_length:
+        return table
+    notation = Notation(dict.fromkeys(peaks["marker"], DETAIL["length"]), naming.lengths)
+    markers = notation.table(table).markers
+    return replace(
+        table, markers={m: own for m, own in markers.items() if all(map(is_length, own))}
+    )
 
 
 def _finely_named(name: str, genotype: Genotype, finest: dict[str, Naming]) -> Genotype:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float
 
 from stratum.arrays import AnyArray
 from stratum.engine.compiling import jit_for_one_core
-from stratum.engine.fit import maximise
+from stratum.engine.fit import Fit, maximise
 from stratum.engine.traces import traced_once
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.models.base import (
@@ -61,7 +61,7 @@ class Coordinates(NamedTuple):
         return MixtureParameters(*(values[:, None] for values in arrays))
 
 
-class Peak(NamedTuple):
+class Summit(NamedTuple):
     """Where a climb ended."""
 
     point: Point
@@ -154,7 +154,7 @@ class Landscape:
         others = np.diag(self._resolutions)[:, self._resolutions > 0]
         return np.hstack([self._share_resolution * along, others])
 
-    def climb(self, start: Point, evaluations: int = 300, steps: Steps | None = None) -> Peak:
+    def climb(self, start: Point, evaluations: int = 300, steps: Steps | None = None) -> Summit:
         steps = self.steps(start) if steps is None else steps
         square = np.zeros((len(start),) * 2)
         square[:, : steps.shape[1]] = steps
@@ -162,14 +162,14 @@ class Landscape:
         moved, value, _, _, slope, terms = map(np.asarray, fit)
         point = start + square @ moved
         point[:TRAITS] /= np.linalg.norm(point[:TRAITS])
-        return Peak(point, float(value), slope[: steps.shape[1]], terms)
+        return Summit(point, float(value), slope[: steps.shape[1]], terms)
 
 
 @jit_for_one_core
 @traced_once
 def _climb(
     likelihood: Likelihood, coordinates: Coordinates, start: Array, steps: Array, evaluations: Array
-) -> tuple[Array, ...]:
+) -> Fit:
     def terms(moved: Array) -> Array:
         point = start + steps @ moved
         parameters = coordinates.parameters(point)
@@ -178,7 +178,6 @@ def _climb(
         return jnp.append(likelihood.by_marker(parameters)[:, 0], log_prior)
 
     shape = (likelihood.markers + 1,)
-    fit = maximise(
+    return maximise(
         terms, 0 * start, tolerance=_TOLERANCE, max_evaluations=evaluations, terms=shape, memory=20
     )
-    return tuple(fit)

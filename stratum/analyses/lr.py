@@ -19,8 +19,8 @@ from stratum.analyses.evidence import describe_settings
 from stratum.analyses.integration import integrated
 from stratum.analyses.joint import Profile, case_of
 from stratum.analyses.models import ModelOptions
-from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.propositions import usual_propositions, with_the_same_people
+from stratum.analyses.weighing import MixturePrior
 from stratum.engine.nuts import Sampling
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition

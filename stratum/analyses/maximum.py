@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from stratum.analyses.landscape import Landscape, Peak, Point
+from stratum.analyses.landscape import Landscape, Point, Summit
 from stratum.errors import FitError, InputError
 
 _NEAR = 12.0
@@ -49,7 +49,7 @@ def find_maximum(landscape: Landscape, hint: Point | None = None) -> Maximum:
     return _settled(landscape, best)
 
 
-def _best_nearby(landscape: Landscape, best: Peak, visited: list[Point]) -> Peak:
+def _best_nearby(landscape: Landscape, best: Summit, visited: list[Point]) -> Summit:
     trials = []
     for point in map(landscape.off_bounds, _changes(landscape, best.point)):
         if min(landscape.distance(point, other) for other in visited) > _SAME:
@@ -62,7 +62,7 @@ def _best_nearby(landscape: Landscape, best: Peak, visited: list[Point]) -> Peak
             if found.value > best.value or landscape.distance(found.point, best.point) > _SAME:
                 found = landscape.climb(found.point)
                 visited.append(found.point)
-            best = max(best, found, key=lambda peak: peak.value)
+            best = max(best, found, key=lambda summit: summit.value)
     return best
 
 
@@ -93,13 +93,13 @@ def _changes(landscape: Landscape, point: Point) -> Iterator[Point]:
         yield from (sharing(own, [1] * size) for own in combinations(range(known, people), size))
 
 
-def _settled(landscape: Landscape, peak: Peak) -> Maximum:
+def _settled(landscape: Landscape, summit: Summit) -> Maximum:
     """Check by the curvature that a climb ended at a maximum, and go on from there if not."""
     for _ in range(_ROUNDS):
-        steps = landscape.steps(peak.point)
+        steps = landscape.steps(summit.point)
         here, *beside = (
-            landscape.climb(peak.point + 0.01 * move, evaluations=1, steps=steps)
-            for move in [0 * peak.point, *steps.T]
+            landscape.climb(summit.point + 0.01 * move, evaluations=1, steps=steps)
+            for move in [0 * summit.point, *steps.T]
         )
         changes = np.reshape([own.slope - here.slope for own in beside], (len(beside),) * 2) / 0.01
         if not np.isfinite(here.value + sum(own.value for own in beside)):
@@ -107,25 +107,25 @@ def _settled(landscape: Landscape, peak: Peak) -> Maximum:
         curvatures, axes = np.linalg.eigh(-(changes + changes.T) / 2)
         root = axes / np.sqrt(np.maximum(abs(curvatures), _FLATTEST))
         saddle = curvatures.min(initial=0) < -0.02
-        maximum = Maximum(landscape, peak.point, here.terms, steps @ root)
+        maximum = Maximum(landscape, summit.point, here.terms, steps @ root)
         if not saddle and np.sum((here.slope @ root) ** 2) / 2 < _SETTLED:
             return maximum
-        start = peak.point + saddle * 0.3 * steps @ axes[:, 0]
+        start = summit.point + saddle * 0.3 * steps @ axes[:, 0]
         tamed = axes / np.sqrt(np.maximum(abs(curvatures), 0.01))
         onward = landscape.climb(start, steps=steps @ tamed)
         # On level ground, the curvature may promise what no step can find.
         if onward.value < here.value + _SETTLED / 10 and abs(here.slope).max() < 0.02:
             return maximum
-        peak = max(peak, onward, key=lambda own: own.value)
+        summit = max(summit, onward, key=lambda own: own.value)
     raise FitError(
         f"the fit of {landscape.proposition} did not converge, so there is no LR; a profile with "
         "very few peaks may have no maximum"
     )
 
 
-def _impossible(landscape: Landscape, peak: Peak) -> Exception:
+def _impossible(landscape: Landscape, summit: Summit) -> Exception:
     evidence = landscape.evidence
-    for marker, value in zip(evidence.markers, peak.terms, strict=False):
+    for marker, value in zip(evidence.markers, summit.terms, strict=False):
         if np.isneginf(value):
             return InputError(
                 f"marker {marker}: {landscape.proposition} cannot give all of the alleles "

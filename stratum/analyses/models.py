@@ -51,8 +51,9 @@ def choose_model(
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     given.pop("device", None)
     model = _unconfigured(calibration, given.pop("model", None))
-    for name in [name for name in given if name not in model.options][:1]:
-        raise InputError(f"the {model.name} model has no option {name.replace('_', '-')}")
+    for name in given:
+        if name not in model.options:
+            raise InputError(f"the {model.name} model has no option {name.replace('_', '-')}")
     if "stutter" in given:
         given["stutter"] = str(given["stutter"]).casefold()
         if given["stutter"] not in STUTTER:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.binning.bins import Binned
-from stratum.binning.naming import NamedBin, Names, bases_a_step, from_bins, from_calls
+from stratum.binning.naming import AlleleNames, NamedBin, bases_a_step, from_bins, from_calls
 from stratum.binning.periods import MAX_REPEAT
 from stratum.errors import InputError
 from stratum.genetics import genotypes
@@ -31,10 +31,8 @@ def repeats_by_marker(repeat: Repeats, markers: list[str]) -> dict[str, int]:
         given = (
             repeat if isinstance(repeat, Mapping) else {} if repeat is None else {"default": repeat}
         )
-    by_name, keys = (
-        {marker_name(name): value for name, value in given.items()},
-        set(map(marker_name, markers)),
-    )
+    by_name = {marker_name(name): value for name, value in given.items()}
+    keys = set(map(marker_name, markers))
     strangers = [name for name in given if marker_name(name) not in {*keys, "DEFAULT"}]
     if strangers and (not from_file or len(strangers) == len(given)):
         raise InputError(
@@ -105,10 +103,10 @@ class Namer(NamedTuple):
             raise InputError("the names of its alleles do not rise with their sizes")
         return bases
 
-    def names(self, binned: Binned, inferred: bool) -> Names:
+    def names(self, binned: Binned, inferred: bool) -> AlleleNames:
         lattice, named = binned.bins.lattice, self.known != ""
         if not (named.any() or self.bins):
-            return Names()
+            return AlleleNames()
         # Many alleles like 31.2 make a repeat of 4 look like one of 2.
         if (
             self.bases is None

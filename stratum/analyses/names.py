@@ -7,9 +7,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.genetics.calls import alleles_of
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Proposition
-from stratum.genetics.names import OFF_LADDER
 from stratum.genetics.notation import Alleles, Notation, described, detail_of
 from stratum.models.base import SignalModel
 
@@ -56,15 +56,6 @@ def named_alike(
     ]
     notes = [("all", f"alleles are compared by their {coarsest}, as not every file has more")]
     return Alike(notation.peaks(peaks), notation.table(table), renamed, notation, notes)
-
-
-def alleles_of(peaks: pd.DataFrame) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    pairs = zip(peaks["marker"].tolist(), peaks["allele"].tolist(), strict=True)
-    for marker, allele in dict.fromkeys(pairs):
-        if allele not in ("", OFF_LADDER):
-            found.setdefault(marker, []).append(allele)
-    return found
 
 
 def _alleles_in(people: Iterable[Genotype | Alleles]) -> Mapping[str, set[str]]:

@@ -1,7 +1,6 @@
 """How many people are in each sample?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,68 +10,27 @@ import pandas as pd
 
 from stratum.analyses.batch import OK, Batch, Outcome, room_for
 from stratum.analyses.calibration import CalibrationSource
+from stratum.analyses.counts import ContributorCounts
 from stratum.analyses.diagnostics import Subject
-from stratum.analyses.display import Displayed, analysis
+from stratum.analyses.display import analysis
 from stratum.analyses.evidence import observe
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
-from stratum.analyses.posterior import MixturePrior, count_priors, log_posterior, weigh_counts
 from stratum.analyses.propositions import one_proposition
+from stratum.analyses.weighing import MixturePrior, count_priors, log_posterior, weigh_counts
 from stratum.errors import FitError, InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Names, Proposition
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
-from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.models.base import EMPTY_PROFILE, SignalModel
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    pass
 
 _MOST_DRAWN = 6
 _LOG_ODDS_OF_DNA = np.log(100)
 """A profile is only noise unless some number of people makes it this much more probable."""
-
-
-@dataclass(frozen=True, repr=False)
-class ContributorCounts(Displayed):
-    """The posterior of the number of contributors, for each sample."""
-
-    table: pd.DataFrame
-    """`sample, status, noc, p_1.., log_evidence_1.., mc_error`. A sample whose status is not `ok`
-    has no numbers. `mc_error` is the largest standard error of a log evidence with p over 1%."""
-    errors: pd.DataFrame
-    """The Monte Carlo standard error of every log evidence."""
-    notes: pd.DataFrame
-    """Markers that went unused, or at which something was assumed: `sample, marker, note`."""
-    settings: dict[str, Any]
-    subjects: Sequence[Subject] = ()
-    """For a report: each of a few samples, with its most probable number of people."""
-
-    @property
-    def posterior(self) -> pd.DataFrame:
-        """A row a sample, and a column for each number of contributors."""
-        return posterior_of(self.table)
-
-    def _display(self) -> tuple[str, pd.DataFrame]:
-        shown = self.table.set_index("sample").filter(regex="^(status|noc|p_|mc_error)").round(3)
-        known = ", ".join(self.settings["known"])
-        heading = "Number of contributors ({model} model, theta {theta:g})".format(**self.settings)
-        return heading + (f", counting {known}" if known else ""), shown
-
-    def plot(self) -> "Figure":
-        """Each sample's posterior."""
-        from stratum.plots.results import plot_posteriors
-
-        return plot_posteriors(self.posterior, self.table["status"])
-
-    def save(self, path: str | Path) -> None:
-        write_csv(self.table, self.destination(path))
-
-
-def posterior_of(table: pd.DataFrame) -> pd.DataFrame:
-    posterior = table.set_index("sample").filter(regex=r"^p_\d+$")
-    return posterior.rename(columns=lambda name: int(name[2:])).rename_axis(columns="contributors")
 
 
 @analysis
@@ -86,7 +44,7 @@ def noc(
     references: Genotypes | None = None,
     known: Names = (),
     samples: Names = (),
-    theta: float = 0.01,
+    theta: float = Proposition.theta,
     typed: Names = (),
     min_frequency: float | None = None,
     concentration: float = MixturePrior.concentration,

@@ -12,7 +12,7 @@ from stratum.analyses.display import Displayed, analysis
 from stratum.analyses.evidence import replicates_of, working_on
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
 from stratum.analyses.propositions import one_proposition
-from stratum.analyses.search import REFINE, Searcher, only
+from stratum.analyses.searcher import REFINE, Searcher, only
 from stratum.errors import InputError
 from stratum.genetics.database import Database
 from stratum.genetics.genotypes import Names, Proposition, listed

@@ -38,10 +38,10 @@ def notes_on_people(
                 )
             if marker in genotype and marker != AMELOGENIN:
                 new = [identity(allele) not in listed[marker] for allele in genotype[marker]]
-                notes += [(marker, f"{person} has an allele that the frequency table lacks")] * any(
-                    new
-                )
-                strange += [marker] * all(new)
+                if any(new):
+                    notes.append((marker, f"{person} has an allele that the frequency table lacks"))
+                if all(new):
+                    strange.append(marker)
         if len(strange) > _MOST_STRANGE:
             raise InputError(
                 f"the frequency table has none of the alleles of {person!r} at "

@@ -49,7 +49,8 @@ def with_the_same_people(hp: Proposition, hd: Proposition) -> tuple[Proposition,
     if hp.theta != hd.theta:
         raise InputError(f"the propositions have different thetas, {hp.theta} and {hd.theta}")
     people = hd.people | hp.people
-    for name in [name for name in hd.people if hd.people[name] != people[name]][:1]:
-        raise InputError(f"{name!r} has different genotypes in the two propositions")
+    for name in hd.people:
+        if hd.people[name] != people[name]:
+            raise InputError(f"{name!r} has different genotypes in the two propositions")
     people = respelt(people)
     return hp.with_people(people), hd.with_people(people)

@@ -13,8 +13,8 @@ from stratum.analyses.draws import Posterior
 from stratum.analyses.integration import sampled
 from stratum.analyses.joint import case_of
 from stratum.analyses.models import ModelOptions
-from stratum.analyses.posterior import MixturePrior
 from stratum.analyses.selection import as_records
+from stratum.analyses.weighing import MixturePrior
 from stratum.components.candidate import Law
 from stratum.components.catalogue import PAPERS_CHOICE, Candidates, pick_candidates
 from stratum.engine.cross_validation import fit_all
@@ -73,8 +73,9 @@ def calibration_posterior(
     """
     records = as_records(profiles, genotypes, donors, **options)
     wanted = [marker_name(own) for own in listed(markers)]
-    for marker in [own for own in wanted if own not in set(records["marker"])][:1]:
-        raise InputError(f"the profiles have no records at marker {marker}")
+    for marker in wanted:
+        if not (records["marker"] == marker).any():
+            raise InputError(f"the profiles have no records at marker {marker}")
     records = records[records["marker"].isin(wanted)] if wanted else records
 
     values: dict[str, np.ndarray] = {}

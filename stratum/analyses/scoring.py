@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from stratum.analyses.counts import ContributorCounts, posterior_of
 from stratum.analyses.display import Displayed, analysis
-from stratum.analyses.noc import ContributorCounts, posterior_of
 from stratum.errors import InputError
+from stratum.genetics.calls import merged_calls, tallest_calls
 from stratum.genetics.genotypes import match_names
-from stratum.genetics.kit import learn_kit, located, tallest_calls
+from stratum.genetics.kit import learn_kit, located
 from stratum.genetics.names import AMELOGENIN, identity, is_sex_linked
 from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import BACK, FORWARD, STUTTER_TYPES, product_of
@@ -20,7 +21,6 @@ from stratum.io.counts import read_counts, read_truth
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
-from stratum.models.depth.readings import merged_calls
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from stratum.analyses.carriers import Carriers, carriers, drawn_moments, with_fixed
-from stratum.analyses.posterior import (
+from stratum.analyses.weighing import (
     MAX_DRAWS,
     MixturePrior,
     integrate,

@@ -11,7 +11,7 @@ import pandas as pd
 from stratum.analyses.calibration import CalibrationSource
 from stratum.analyses.display import Displayed, analysis, with_progress
 from stratum.analyses.models import ModelOptions, choose_model
-from stratum.analyses.posterior import MixturePrior
+from stratum.analyses.weighing import MixturePrior
 from stratum.engine.precision import double_precision
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype, Proposition

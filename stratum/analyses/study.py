@@ -16,10 +16,10 @@ from stratum.analyses.estimates import maximised
 from stratum.analyses.evidence import observe
 from stratum.analyses.lr import METHODS
 from stratum.analyses.models import ModelOptions, choose_model, suited_to
-from stratum.analyses.posterior import MixturePrior
-from stratum.analyses.search import REFINE, Searcher, only
+from stratum.analyses.searcher import REFINE, Searcher, only
 from stratum.analyses.transforms import kolmogorov_smirnov, peak_transforms
 from stratum.analyses.validation import Validation
+from stratum.analyses.weighing import MixturePrior
 from stratum.errors import InputError, StratumError
 from stratum.genetics.database import Database
 from stratum.genetics.genotypes import Genotype, Names, Proposition, listed, match_names
@@ -93,8 +93,9 @@ def validate(
     by_sample = pick_samples(read_profiles(profiles), samples)
     truths = read_donor_lists(truth, database.names)
     found = _rows_of(list(by_sample), list(truths))
-    for name in [name for name in by_sample if name not in found and listed(samples)][:1]:
-        raise InputError(f"the truth has no row for sample {name!r}")
+    for name in by_sample:
+        if name not in found and listed(samples):
+            raise InputError(f"the truth has no row for sample {name!r}")
     if not 0 < len(found) * len(database) <= MAX_COMPARISONS:
         raise InputError(
             f"a study has from 1 to {MAX_COMPARISONS:,} comparisons, and the truth names "

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.genetics.calls import called
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import Threshold, called
+from stratum.genetics.kit import Threshold
 from stratum.genetics.names import identity
 from stratum.io.donors import assign_donors, genotypes_from_doses
 from stratum.io.genotypes import Genotypes, read_genotypes

@@ -168,10 +168,8 @@ class Validation(Displayed):
 
 
 def _sides(comparisons: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    values, true = (
-        comparisons["log10_lr"].to_numpy(float),
-        comparisons["contributor"].to_numpy(bool),
-    )
+    values = comparisons["log10_lr"].to_numpy(float)
+    true = comparisons["contributor"].to_numpy(bool)
     return values[true], values[~true]
 
 

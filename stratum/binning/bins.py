@@ -7,7 +7,7 @@ import numpy as np
 
 from stratum.binning.lattice import OFF_LATTICE, Calls, Lattice, Sizes
 from stratum.binning.least_squares import nearest_bins
-from stratum.binning.naming import NamedBin, Names
+from stratum.binning.naming import AlleleNames, NamedBin
 from stratum.binning.periods import MAX_REPEAT
 from stratum.binning.shifts import FURTHEST, Shifts
 from stratum.binning.size_model import call_sizes, fit_runs, fit_sizes
@@ -26,7 +26,7 @@ _IN_USE = 0.02
 class MarkerBins(NamedTuple):
     method: str
     lattice: Lattice
-    names: Names = Names()
+    names: AlleleNames = AlleleNames()
 
     def named_bins(self, places: np.ndarray) -> list[NamedBin]:
         """At these places, reaching as far as they can without meeting."""
@@ -59,7 +59,7 @@ class MarkerBins(NamedTuple):
         ):
             raise ValueError("a value is out of range")
         known = {int(length): str(name) for length, name in stored["names"].items()}
-        return cls(stored["method"], lattice, Names(known, int(stored["bases_a_name"])))
+        return cls(stored["method"], lattice, AlleleNames(known, int(stored["bases_a_name"])))
 
 
 class Binned(NamedTuple):

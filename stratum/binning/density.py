@@ -36,7 +36,7 @@ def allele_weights(lattice: Lattice) -> Float[np.ndarray, " lengths"]:
     return weights / weights.sum()
 
 
-class Table:
+class DensityTable:
     """For each cell of size, the lengths nearby and the density that each gives it."""
 
     def __init__(self, lattice: Lattice, sd: float) -> None:
@@ -71,12 +71,12 @@ class Totals(NamedTuple):
     squares: np.ndarray
 
 
-class Posterior:
+class AllelePosterior:
     """Each injection's sizes share an offset, which is summed over on a grid."""
 
     def __init__(self, lattice: Lattice, sizes: Sizes, adjusted: np.ndarray) -> None:
         self.lattice = lattice
-        self.table = table = Table(lattice, lattice.peak_sd)
+        self.table = table = DensityTable(lattice, lattice.peak_sd)
         self.parts = allele_weights(lattice)[table.places] * table.kernels
         self.density = self.parts.sum(axis=0) + STRAY_SHARE * table.flat
         self.offsets = lattice.injection_sd * _OFFSETS

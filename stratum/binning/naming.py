@@ -18,7 +18,7 @@ class NamedBin(NamedTuple):
     right: float = 0.5
 
 
-class Names(NamedTuple):
+class AlleleNames(NamedTuple):
     """Without `known` names, an allele's name is its length."""
 
     known: Mapping[int, str] = {}
@@ -27,7 +27,7 @@ class Names(NamedTuple):
 
     def of(self, length: int) -> str:
         """
-        >>> [Names({180: "9"}, bases=4).of(length) for length in (176, 183, 100)]
+        >>> [AlleleNames({180: "9"}, bases=4).of(length) for length in (176, 183, 100)]
         ['8', '9.3', 'OL']
         """
         if length in self.known or not self.known:
@@ -63,7 +63,7 @@ def bases_a_step(named: Sequence[tuple[str, float]]) -> int | None:
     return round(np.median((whole[:, None] - whole)[apart] / (repeats[:, None] - repeats)[apart]))
 
 
-def from_calls(named: Sequence[tuple[str, int]], bases: int) -> Names:
+def from_calls(named: Sequence[tuple[str, int]], bases: int) -> AlleleNames:
     """From the lengths that ladders' or controls' alleles were called at."""
     votes: dict[int, list[str]] = {}
     for name, length in named:
@@ -79,10 +79,10 @@ def from_calls(named: Sequence[tuple[str, int]], bases: int) -> Names:
     for (name, length), sound in zip(numbered, agree, strict=True):
         if not sound:
             votes[length].remove(name)
-    return Names({length: mode(own) for length, own in votes.items() if own}, bases)
+    return AlleleNames({length: mode(own) for length, own in votes.items() if own}, bases)
 
 
-def from_bins(bins: Sequence[NamedBin], lattice: Lattice, bases: int) -> Names:
+def from_bins(bins: Sequence[NamedBin], lattice: Lattice, bases: int) -> AlleleNames:
     """Each bin names the commonest allele that lies in it."""
     known, inside = {}, np.zeros(len(lattice.counts), dtype=bool)
     for name, size, left, right in bins:
@@ -91,4 +91,4 @@ def from_bins(bins: Sequence[NamedBin], lattice: Lattice, bases: int) -> Names:
             known[int(lattice.lengths[counts.argmax()])], inside = name, inside | own
     if lattice.counts[inside].sum() < lattice.counts.sum() / 3:
         raise InputError("most sizes lie outside the named bins, which may be another instrument's")
-    return Names(known, bases)
+    return AlleleNames(known, bases)

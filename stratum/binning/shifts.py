@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from stratum.binning.density import STRAY_SHARE, Table, new_allele_weights
+from stratum.binning.density import STRAY_SHARE, DensityTable, new_allele_weights
 from stratum.binning.lattice import Lattice, Sizes
 
 FURTHEST = 3.0
@@ -85,7 +85,7 @@ def searched(
     rank = np.arange(len(order)) - np.searchsorted(sizes.runs[order], sizes.runs[order])
     kept = order[rank < _SIZES_A_RUN]
     sd = float(np.sqrt(lattice.peak_sd**2 + lattice.injection_sd**2 + 0.05**2))
-    table, unshifted = Table(lattice, sd), shifts.removed(sizes) + shifts.shifts[sizes.runs]
+    table, unshifted = DensityTable(lattice, sd), shifts.removed(sizes) + shifts.shifts[sizes.runs]
     cells, owners = table.cells(unshifted[kept, None] - _GRID), sizes.runs[kept]
     on_lattice = table.density(plain)[cells]
     by_frequency = STRAY_SHARE * table.flat + sum(

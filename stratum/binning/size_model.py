@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stratum.binning.density import Posterior, Totals
+from stratum.binning.density import AllelePosterior, Totals
 from stratum.binning.lattice import Calls, Lattice, Sizes
 from stratum.binning.periods import Spectrum
 from stratum.binning.shifts import FURTHEST, Shifts, nudged, searched
@@ -26,7 +26,7 @@ _NEW_RUN_SD = 0.35
 """Against saved bins, a run can be shifted this far however steady the earlier ones were."""
 
 
-class Fit(NamedTuple):
+class SizeFit(NamedTuple):
     lattice: Lattice
     shifts: Shifts
     line: np.ndarray
@@ -34,7 +34,7 @@ class Fit(NamedTuple):
     score: float = -np.inf
 
 
-def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Fit:
+def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> SizeFit:
     # Some of the injections are enough to choose among the starts.
     chance = max(_TRIAL_SIZES, 30 * runs) / len(sizes.values)
     drawn = np.random.default_rng(0).random(len(sizes.starts)) < chance
@@ -51,7 +51,7 @@ def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Fit:
     return fit._replace(lattice=fit.lattice.anchored())
 
 
-def _improved(fit: Fit, sizes: Sizes, rounds: int) -> Fit:
+def _improved(fit: SizeFit, sizes: Sizes, rounds: int) -> SizeFit:
     before = -np.inf
     for _ in range(rounds):
         fit = _step(fit, sizes)
@@ -65,28 +65,28 @@ def fit_runs(sizes: Sizes, saved: Lattice, runs: int) -> Shifts:
     """Only shift the runs onto these bins, which stay as they are."""
     lattice = saved._replace(run_sd=max(saved.run_sd, _NEW_RUN_SD))
     origin = float(np.average(lattice.positions, weights=lattice.counts))
-    fit = Fit(lattice, Shifts.of(np.zeros(runs), origin), lattice.positions)
+    fit = SizeFit(lattice, Shifts.of(np.zeros(runs), origin), lattice.positions)
     for _ in range(2):
         fit = _searched(fit, sizes, saved=True)
         for _ in range(_TRIAL_ROUNDS):
-            errors = Posterior(lattice, sizes, fit.shifts.removed(sizes)).errors
+            errors = AllelePosterior(lattice, sizes, fit.shifts.removed(sizes)).errors
             fit = fit._replace(shifts=nudged(fit.shifts, sizes, errors, lattice))
     return fit.shifts
 
 
 def call_sizes(lattice: Lattice, shifts: Shifts, sizes: Sizes) -> Calls:
     once = sizes.without_twins()
-    posterior = Posterior(lattice, once, shifts.removed(once))
+    posterior = AllelePosterior(lattice, once, shifts.removed(once))
     calls = posterior.calls(sizes.injections, shifts.removed(sizes))
     return calls._replace(probabilities=calls.probabilities * shifts.sureness[sizes.runs])
 
 
-def _searched(fit: Fit, sizes: Sizes, saved: bool) -> Fit:
+def _searched(fit: SizeFit, sizes: Sizes, saved: bool) -> SizeFit:
     places = call_sizes(fit.lattice, fit.shifts, sizes).places
     return fit._replace(shifts=searched(fit.shifts, sizes, places, fit.lattice, saved))
 
 
-def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[Fit]:
+def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[SizeFit]:
     plain = Spectrum.of(sizes)
     straightened, bend = plain.straightened(repeat)
     # Alleles between whole repeats, as at SE33, can pass for a bend.
@@ -96,7 +96,7 @@ def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[
 
 def _starts_on(
     spectrum: Spectrum, bend: float, sizes: Sizes, repeat: int, runs: int, off_lattice: str
-) -> Iterator[Fit]:
+) -> Iterator[SizeFit]:
     """Broad bins at the repeat's period and narrow ones at a base's, with runs aligned or not."""
     by_repeat, by_base = spectrum.phasors(repeat), spectrum.phasors(1)
     room = np.array([sizes.values.min() - FURTHEST, sizes.values.max() + FURTHEST])
@@ -122,7 +122,7 @@ def _starts_on(
             nearest = np.rint(lattice.place_of(sizes.values)).astype(int)
             lattice = _counted(lattice, np.bincount(nearest, minlength=len(lattice.counts)) * 1.0)
         lattice = lattice._replace(peak_sd=sd, injection_sd=sd, run_sd=max(0.2, start.spread()))
-        yield Fit(lattice, start, lattice.positions)
+        yield SizeFit(lattice, start, lattice.positions)
 
 
 def _bent(line: np.ndarray, origin: float, bend: float) -> np.ndarray:
@@ -131,9 +131,9 @@ def _bent(line: np.ndarray, origin: float, bend: float) -> np.ndarray:
     return origin + 2 * beyond / (1 + np.sqrt(np.maximum(1 - 4 * bend * beyond, 0.25)))
 
 
-def _step(fit: Fit, sizes: Sizes) -> Fit:
+def _step(fit: SizeFit, sizes: Sizes) -> SizeFit:
     lattice, shifts, line, _ = fit
-    posterior = Posterior(lattice, sizes, shifts.removed(sizes))
+    posterior = AllelePosterior(lattice, sizes, shifts.removed(sizes))
     totals, score = posterior.totals, posterior.log_likelihood
     positions, doubts = _positions(lattice, totals, line)
     run_sd = 0.0
@@ -141,9 +141,9 @@ def _step(fit: Fit, sizes: Sizes) -> Fit:
         shifts = nudged(shifts, sizes, posterior.errors, lattice)
         # What all runs share belongs to the positions.
         common = shifts.shifts.mean()
-        shifts, positions = (
-            shifts._replace(shifts=shifts.shifts - common),
-            lattice.positions + common + _uncommon(positions - lattice.positions, totals.weights),
+        shifts = shifts._replace(shifts=shifts.shifts - common)
+        positions = (
+            lattice.positions + common + _uncommon(positions - lattice.positions, totals.weights)
         )
         score, run_sd = score + shifts.log_prior(lattice.run_sd), shifts.spread()
 
@@ -159,7 +159,7 @@ def _step(fit: Fit, sizes: Sizes) -> Fit:
         injection_sd=with_prior(posterior.offset_variance * injections, injections),
         run_sd=run_sd,
     )
-    return Fit(lattice, shifts, line, score)
+    return SizeFit(lattice, shifts, line, score)
 
 
 def _uncommon(moves: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -189,7 +189,6 @@ def _positions(lattice: Lattice, totals: Totals, line: np.ndarray) -> tuple[np.n
     departures = (lattice.positions - line)[seen] + totals.errors[seen] / weights
     positions = line + gains @ departures
     # Positions must rise, however wild the sizes.
-    rising = np.maximum.accumulate(positions - 0.6 * np.arange(len(line))) + 0.6 * np.arange(
-        len(line)
-    )
+    least = 0.6 * np.arange(len(line))
+    rising = np.maximum.accumulate(positions - least) + least
     return rising, (covariance(x, x) - (gains * across).sum(axis=1)).clip(0, 1)

@@ -40,12 +40,11 @@ def check_outputs(files: list[Path | None], plots: list[Path | None], inputs: li
         check_destination(path, inputs)
 
 
-def prepare_folder(out: Path, names: Sequence[str], inputs: list[Any]) -> None:
+def check_output_folder(out: Path, names: Sequence[str], inputs: list[Any]) -> None:
     from stratum.io.output import check_folder
 
     check_folder(out, names)
-    for name in names:
-        prepare(out / name, None, inputs)
+    check_outputs([out / name for name in names], [], inputs)
 
 
 @contextmanager

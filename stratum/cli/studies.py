@@ -18,7 +18,14 @@ from stratum.cli.options import (
     Workers,
     given,
 )
-from stratum.cli.reporting import finish, prepare_folder, resumable, tell_failures, tell_notes
+from stratum.cli.reporting import (
+    check_output_folder,
+    finish,
+    resumable,
+    tell_failures,
+    tell_notes,
+    use_caches,
+)
 from stratum.errors import InputError
 
 Folder = Annotated[Path, Option(help="The folder for the tables and the figure.")]
@@ -46,7 +53,10 @@ def validate(
     """Compare every reference with every sample, and set the LRs against the truth."""
     from stratum.analyses.validation import FILES
 
-    prepare_folder(out, FILES, inputs=[*profiles, references, frequencies, truth, *model.values()])
+    check_output_folder(
+        out, FILES, inputs=[*profiles, references, frequencies, truth, *model.values()]
+    )
+    use_caches()
     options = given(
         max_contributors=max_contributors,
         samples=sample,
@@ -84,7 +94,7 @@ def compare(
 
     if name and not len(set(name)) == len(name) == len(studies):
         raise InputError("give each study a --name of its own, or give none")
-    prepare_folder(out, FILES, inputs=[*studies, *(own / FILES[0] for own in studies)])
+    check_output_folder(out, FILES, inputs=[*studies, *(own / FILES[0] for own in studies)])
     result = stratum.compare(dict(zip(name, studies, strict=True)) if name else studies)
     finish(result, out, None)
     typer.echo(f"\n{result.differences.round(4).to_string()}")

@@ -20,7 +20,7 @@ from stratum.cli.options import (
     numbers,
     thresholds,
 )
-from stratum.cli.reporting import finish, prepare, prepare_folder, tell, tell_notes
+from stratum.cli.reporting import check_output_folder, finish, prepare, tell, tell_notes, use_caches
 
 
 def calibrate(
@@ -99,9 +99,10 @@ def select(
     device: Device = None,
 ) -> None:
     """Cross-validate candidate models of capillary peaks, and select among them."""
-    from stratum.analyses.selection import FILES
+    from stratum.analyses.ranking import FILES
 
-    prepare_folder(out, FILES, inputs=[*profiles, genotypes, donors, sheet])
+    check_output_folder(out, FILES, inputs=[*profiles, genotypes, donors, sheet])
+    use_caches()
     options = given(
         donor_pattern=donor_pattern,
         sheet=sheet,

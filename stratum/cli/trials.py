@@ -18,7 +18,7 @@ from stratum.cli.options import (
     given,
     numbers,
 )
-from stratum.cli.reporting import finish, prepare
+from stratum.cli.reporting import check_outputs, finish, prepare
 
 
 def score(
@@ -30,7 +30,7 @@ def score(
     plot: Plot = None,
 ) -> None:
     """Score counts against the true numbers of contributors."""
-    prepare(None, plot, inputs=[counts, truth, *(profiles or [])])
+    check_outputs([], [plot], inputs=[counts, truth, *(profiles or [])])
     result = stratum.score(counts, truth, profiles or None)
     finish(result, None, plot)
     for table in [

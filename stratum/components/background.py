@@ -77,8 +77,7 @@ class BackgroundParameters(NamedTuple):
     noise_log_odds: Float[AnyArray, " markers"]
     regression: Float[AnyArray, "terms 6"]
     """The log odds of each ordinary part against no peak, their log sds, the wide one's shift where
-    it is noise, and
-    the log odds that the peak sits at the allele's size."""
+    it is noise, and the log odds that the peak sits at the allele's size."""
     rare: Float[AnyArray, "3 3"]
     """The log odds, log median and log sd of spikes, which are unrelated to anything; of stray
     molecules, from drop-in or an early slip; and of echoes, a large part of a peak close by."""

@@ -11,15 +11,15 @@ from jaxtyping import Array, ArrayLike
 
 from stratum.components.special import log, log1p, log_gamma, log_gamma_cdf
 
-Law = Callable[[ArrayLike, Array, Array], Array]
+OfHeight = Callable[[ArrayLike, Array, Array], Array]
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
 class Distribution(NamedTuple):
     name: str
-    log_density: Law
+    log_density: OfHeight
     """From the height, the mean and the standard deviation."""
-    log_cdf: Law
+    log_cdf: OfHeight
     draw: Callable[[float, float, np.random.Generator], float]
 
 

@@ -24,7 +24,7 @@ from stratum.engine.recursion import row_of
 from stratum.engine.threads import in_threads
 from stratum.engine.traces import traced_once
 
-LogDensity = Callable[[Array, Array, Array], Array]
+RecordDensity = Callable[[Array, Array, Array], Array]
 """From a point, its problem's scales and [columns, records], the log density of each record."""
 
 NO_FOLD, _PADDING = -1, -2
@@ -57,14 +57,14 @@ class Fits(NamedTuple):
     """and of those that were not."""
 
 
-def fit_all(log_density: LogDensity, problems: Sequence[Problem]) -> Fits:
+def fit_all(log_density: RecordDensity, problems: Sequence[Problem]) -> Fits:
     """Fit each problem to all of its records."""
     which, fits = _from_each_start(log_density, problems, np.arange(len(problems)), NO_FOLD)
     return _best(fits, which)
 
 
 def cross_validate(
-    log_density: LogDensity, problems: Sequence[Problem], folds: int
+    log_density: RecordDensity, problems: Sequence[Problem], folds: int
 ) -> tuple[Fits, Fits]:
     """The fits to all the records by problem, and those without each fold by problem and fold."""
     which, whole = _from_each_start(log_density, problems, np.arange(len(problems)), NO_FOLD)
@@ -89,7 +89,10 @@ def cross_validate(
 
 
 def _from_each_start(
-    log_density: LogDensity, problems: Sequence[Problem], which: np.ndarray, folds: np.ndarray | int
+    log_density: RecordDensity,
+    problems: Sequence[Problem],
+    which: np.ndarray,
+    folds: np.ndarray | int,
 ) -> tuple[np.ndarray, Fits]:
     """Fit these problems without these folds, and say to which of them each lane belongs."""
     scales = np.array([own.scales for own in problems])[which]
@@ -116,7 +119,7 @@ class _Chunks(NamedTuple):
 class _Lanes:
     def __init__(
         self,
-        log_density: LogDensity,
+        log_density: RecordDensity,
         problems: Sequence[Problem],
         which: np.ndarray,
         folds: np.ndarray,
@@ -190,7 +193,7 @@ class _Lanes:
 @partial(jit_for_one_core, static_argnums=0)
 @traced_once
 def _climb(
-    log_density: LogDensity, chunks: _Chunks, evaluations: Array, *lanes: Array
+    log_density: RecordDensity, chunks: _Chunks, evaluations: Array, *lanes: Array
 ) -> tuple[Fit, Array]:
     longest = lanes[-2].max()
 

@@ -74,10 +74,8 @@ def table_starts(markers: Sequence[DoseMarker], kernels: int) -> tuple[np.ndarra
 def plan_doses(markers: Sequence[DoseMarker], kernels: int, width: int) -> DosePlan:
     """Plan the sum. `width` is the room for a factor's weights: at least any factor's alleles."""
     graphs, (offsets, spans) = [marker.graph for marker in markers], table_starts(markers, kernels)
-    room, unknowns = (
-        entry_room(graphs, spans[-1] * CHUNK),
-        max(1, *(len(m.people) for m in markers)),
-    )
+    room = entry_room(graphs, spans[-1] * CHUNK)
+    unknowns = max(1, *(len(m.people) for m in markers))
     marker_room, row_room = doubled(32, len(markers)), doubled(256, len(offsets))
 
     entry_slots = np.zeros((max(4, unknowns), room), dtype=np.int32)

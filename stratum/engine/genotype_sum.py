@@ -19,7 +19,7 @@ from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import (
     LOG_TRUSTED,
     Message,
-    Step,
+    Operands,
     Tables,
     advance_linear,
     advance_log,
@@ -81,7 +81,7 @@ def _sum(plan: Plan, log_tables: LogTables) -> ByMarker:
             first, stop, shape, row = rows_of(plan.steps, index)
             branches = [partial(table_of, own) for own in range(len(log_tables))]
             table, largest = lax.switch(shape, branches, row, in_logs)
-            step = Step(plan.terms, first, stop, table)
+            step = Operands(plan.terms, first, stop, table)
             after = lax.cond(
                 in_logs, partial(advance_log, step), partial(advance_linear, step), carry[0]
             )

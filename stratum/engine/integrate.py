@@ -125,10 +125,8 @@ class Integral:
 
     def _evaluate(self, points: Points) -> np.ndarray:
         batches = [self._log_likelihood(batch) for batch in np.split(points, len(points) // BATCH)]
-        log_likelihood, log_prior = (
-            np.concatenate(list(map(np.asarray, batches))),
-            self.space.log_prior(points),
-        )
+        log_likelihood = np.concatenate(list(map(np.asarray, batches)))
+        log_prior = self.space.log_prior(points)
         # The proposal's heavy tails reach absurd values, at which a likelihood may give up.
         lost = np.isnan(log_likelihood)
         if (log_prior[lost] > log_prior.max() - _FAR_OUT).any():

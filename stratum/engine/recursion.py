@@ -43,7 +43,7 @@ def finite_or_zero(log_values: Array) -> Array:
     return lax.stop_gradient(jnp.where(jnp.isneginf(log_values), 0.0, log_values))
 
 
-class Step(NamedTuple):
+class Operands(NamedTuple):
     """Which chunks of terms a step takes, and its table."""
 
     terms: Terms
@@ -61,7 +61,7 @@ class Step(NamedTuple):
         return lax.fori_loop(self.first, self.stop, chunk, start)
 
 
-def advance_linear(step: Step, before: Message) -> Message:
+def advance_linear(step: Operands, before: Message) -> Message:
     def add_rows(after: Message, sources: Array, entries: Array, targets: Array) -> Message:
         # Written out term by term, a row fuses into one loop. As a reduction it is 5 times slower.
         terms = [
@@ -73,7 +73,7 @@ def advance_linear(step: Step, before: Message) -> Message:
     return step.fold(add_rows, jnp.zeros_like(before))
 
 
-def advance_log(step: Step, before: Message) -> Message:
+def advance_log(step: Operands, before: Message) -> Message:
     def log_terms(sources: Array, entries: Array) -> Array:
         return rows_of(before, sources) + rows_of(step.table, entries)
 

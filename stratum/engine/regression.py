@@ -10,6 +10,8 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from stratum.engine.fit import Fit, maximise
+from stratum.engine.threads import in_threads
+from stratum.engine.traces import traced_once
 from stratum.errors import FitError
 
 Parameters = TypeVar("Parameters")
@@ -57,6 +59,14 @@ def fit_records(
         standard = np.linalg.solve(
             root, np.concatenate([np.ravel(v) for v in jax.tree.leaves(start)]) - mean
         )
+    else:
+        # Compiling is most of a first fit, and its two programs can take a core each.
+        unit = np.eye(len(mean))
+        programs = (
+            lambda: _climb(log_likelihood, mean, unit, standard, unit, 0, *data),
+            lambda: _group_slopes(log_likelihood, mean, *data),
+        )
+        list(in_threads(lambda run: run(), programs))
     for round_ in range(_ROUNDS):
         point = mean + root @ standard
         slopes = np.asarray(_group_slopes(log_likelihood, point, *data)) @ root
@@ -104,12 +114,14 @@ def _group_total(
 
 
 @partial(jax.jit, static_argnums=0)
+@traced_once
 def _group_slopes(log_likelihood: Callable, point: Array, template: Any, *groups: Any) -> Array:
     slope = jax.grad(partial(_group_total, log_likelihood))
     return jax.lax.map(lambda group: slope(point, template, group[0], group[1] ** 0.5), groups)
 
 
 @partial(jax.jit, static_argnums=0)
+@traced_once
 def _climb(
     log_likelihood: Callable,
     point: Array,

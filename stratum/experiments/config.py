@@ -106,8 +106,9 @@ class Config:
         if not self.steps:
             raise InputError(f"{path} has no steps, such as [noc], and names no analysis")
         taken = {key for step in self.steps.values() for key in parameters_of(step.function)}
-        for key in [key for key in shared if key not in taken or key in _OF_THE_RUN][:1]:
-            raise InputError(f"{path}: {_unknown('setting', key, taken - set(_OF_THE_RUN))}")
+        for key in shared:
+            if key not in taken or key in _OF_THE_RUN:
+                raise InputError(f"{path}: {_unknown('setting', key, taken - set(_OF_THE_RUN))}")
 
     def _step(self, name: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Step:
         analysis = str(own.pop("analysis", name)).replace("-", "_")
@@ -122,17 +123,18 @@ class Config:
 
     def _arguments(self, function: Any, written: Mapping[str, Any]) -> dict[str, Any]:
         known = {key: own for key, own in parameters_of(function).items() if key not in _OF_THE_RUN}
-        for key in [key for key in written if key not in known][:1]:
-            raise InputError(_unknown("setting", key, known))
-        for key in [k for k, own in known.items() if own.default is own.empty and k not in written][
-            :1
-        ]:
-            raise InputError(f"{function.__name__} needs the setting {key!r}")
+        for key in written:
+            if key not in known:
+                raise InputError(_unknown("setting", key, known))
+        for key, own in known.items():
+            if own.default is own.empty and key not in written:
+                raise InputError(f"{function.__name__} needs the setting {key!r}")
         arguments = {
             key: self._value(key, own, known[key].annotation) for key, own in written.items()
         }
-        for key in [key for key, own in arguments.items() if own is _UNFIT][:1]:
-            raise InputError(f"{key} cannot be {written[key]!r}")
+        for key, own in arguments.items():
+            if own is _UNFIT:
+                raise InputError(f"{key} cannot be {written[key]!r}")
         return arguments
 
     def _value(self, key: str, value: Any, hint: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.genetics.calls import called
 from stratum.genetics.names import AMELOGENIN, OFF_LADDER, dye_name, marker_name, to_repeats
 
 Threshold = float | Mapping[str, float] | None
@@ -37,17 +38,6 @@ Kit = Mapping[str, Marker]
 
 def dyes_of(kit: Kit) -> dict[str, str]:
     return {name: marker.dye for name, marker in kit.items()}
-
-
-def called(peaks: pd.DataFrame) -> pd.DataFrame:
-    """The peaks that have an allele's name."""
-    return peaks[~peaks["allele"].isin(["", OFF_LADDER])]
-
-
-def tallest_calls(peaks: pd.DataFrame) -> pd.DataFrame:
-    """The called peaks, keeping the taller where a sample has one allele called twice."""
-    by_height = called(peaks).sort_values(["height", "size"], kind="stable")
-    return by_height.drop_duplicates(["sample", "marker", "allele"], keep="last").sort_index()
 
 
 def learn_kit(peaks: pd.DataFrame) -> dict[str, Marker]:

@@ -58,9 +58,8 @@ class _Fit:
             for bases in (sequence.bases, reverse_complement(sequence.bases))
         ]
         self.forward, *misfits = min(strands, key=lambda s: s[1].min() + s[2].min())
-        prior = _STOPS_SHORT * (_OFFSETS < 0) * (
-            not (sequence.length or sequence.bare)
-        ) + 1e-3 * abs(_OFFSETS)
+        unguided = not (sequence.length or sequence.bare)
+        prior = _STOPS_SHORT * (_OFFSETS < 0) * unguided + 1e-3 * abs(_OFFSETS)
         self.left, self.right = misfits + prior
         given = sequence.length and bases_in(locus.marker, sequence.length) + locus.uncounted
         self.spare = len(sequence.bases) - given if given else None
@@ -74,9 +73,8 @@ class _Fit:
         own = int(_OFFSETS[self.left.argmin()]), int(_OFFSETS[self.right.argmin()])
         flanked = sum(max(end, 0) for end in own) >= _SURE_FLANK
         best = min([*_reported(self.locus), *[own] * flanked], key=self.cost)
-        plain = self.cost(best) < _PLAINLY + 2 * flanked and self.cost(
-            best
-        ) + _OTHER_ENDS < self.cost(shared)
+        cost = self.cost(best)
+        plain = cost < _PLAINLY + 2 * flanked and cost + _OTHER_ENDS < self.cost(shared)
         return Placed(self.forward, best if plain else shared)
 
 

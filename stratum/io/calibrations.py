@@ -61,13 +61,15 @@ def _typed(markers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _fields(given: Mapping[str, Any], place: str) -> dict[str, Any]:
-    for name in [name for name in given if column_key(name) not in _FIELDS][:1]:
-        raise InputError(
-            f"{place}: {name!r} is not among {', '.join(dict.fromkeys(_FIELDS.values()))}"
-        )
+    for name in given:
+        if column_key(name) not in _FIELDS:
+            raise InputError(
+                f"{place}: {name!r} is not among {', '.join(dict.fromkeys(_FIELDS.values()))}"
+            )
     fields = {_FIELDS[column_key(name)]: value for name, value in given.items()}
-    for name in [name for name in _REQUIRED if fields.get(name) is None][:1]:
-        raise InputError(f"{place}: there is no {name}")
+    for name in _REQUIRED:
+        if fields.get(name) is None:
+            raise InputError(f"{place}: there is no {name}")
     return fields
 
 

@@ -105,10 +105,8 @@ def _database(table: Table) -> Database:
             raise table.error(rows[0], "the marker has no name")
         if marker not in found:
             found[marker], codes[marker] = {(): UNTYPED}, np.zeros(len(names), dtype=np.int32)
-        code, before = (
-            found[marker].setdefault(typed, len(found[marker])),
-            codes[marker][owners[rows]],
-        )
+        code = found[marker].setdefault(typed, len(found[marker]))
+        before = codes[marker][owners[rows]]
         for row in rows[(before != UNTYPED) & (before != code)][:1]:
             person = names[owners[row]]
             raise table.error(row, f"{person!r} has two different genotypes at marker {marker}")
@@ -165,11 +163,13 @@ def pick_people(references: Genotypes | None, names: Names) -> dict[str, Genotyp
         raise InputError(f"give the references that hold the genotype of {names[0]!r}")
     database = read_database(references)
     matches = match_names(names, database.names)
-    for name in [name for name in names if name not in matches][:1]:
-        raise InputError(f"{name!r} is not among the references ({some(database.names)})")
+    for name in names:
+        if name not in matches:
+            raise InputError(f"{name!r} is not among the references ({some(database.names)})")
     if len(set(matches.values())) < len(names):
         raise InputError(f"one person is named twice among {', '.join(names)}")
     people = {n: database.person(int(np.argmax(database.names == n))) for n in matches.values()}
-    for name in [name for name, genotype in people.items() if not genotype][:1]:
-        raise InputError(f"{name!r} is not typed at any marker")
+    for name, genotype in people.items():
+        if not genotype:
+            raise InputError(f"{name!r} is not typed at any marker")
     return people

@@ -107,7 +107,8 @@ def write_csv(table: pd.DataFrame, path: str | Path) -> None:
 def _cells(column: pd.Series) -> np.ndarray:
     """Each distinct value is formatted once, which in a long table is most of the work."""
     codes, distinct = column.factorize()
-    return np.array([*(str(as_text(own)) for own in distinct.tolist()), ""], dtype=object)[codes]
+    values = distinct.tolist() if column.dtype.kind in "biuf" else map(as_text, distinct.tolist())
+    return np.array([*map(str, values), ""], dtype=object)[codes]
 
 
 def as_text(cell: object) -> object:

@@ -67,6 +67,10 @@ def refuse_merged_runs(peaks: pd.DataFrame, continued: np.ndarray, name: str) ->
     called = peaks["allele"] != OFF_LADDER
     peaks = peaks[["height"]].assign(**{key: peaks[key].cat.codes for key in (*keys, "allele")})
     starts = ~(continued & (peaks[keys] == peaks[keys].shift()).all(axis=1))
+    if not (
+        peaks[starts].duplicated(keys).any() or peaks[called].duplicated([*keys, "allele"]).any()
+    ):
+        return
     by_marker = peaks.assign(blocks=starts, peaks=1).groupby(keys, sort=False)
     counts = by_marker[["blocks", "peaks"]].sum()
     markers = counts.groupby("sample").size()

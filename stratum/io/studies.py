@@ -46,8 +46,9 @@ def read_donor_lists(source: Source, people: Collection[str]) -> dict[str, Truth
         if not (max(1, len(donors[row])) <= count < 100 and count == round(count)):
             problem = f"it has {len(donors[row])} donors, and so not {count:g} contributors"
             raise table.error(row, f"sample {sample!r}: {problem}")
-        for name in [name for name in known[row] if name not in donors[row]][:1]:
-            raise table.error(row, f"sample {sample!r}: {name!r} is known, but is no donor")
+        for name in known[row]:
+            if name not in donors[row]:
+                raise table.error(row, f"sample {sample!r}: {name!r} is known, but is no donor")
         own = {title: values[row] for title, values in others.items()}
         truths[sample] = Truth(donors[row], known[row], int(count), own)
     if not truths:
@@ -65,8 +66,9 @@ def _lists(table: Table, keys: tuple[str, ...], people: Collection[str]) -> list
         # A name may itself hold a space or a comma.
         names = [word for part in own for word in ([part] if part in found else part.split())]
         names = [text] if text in found else [] if is_blank(text) else names
-        for name in [name for name in names if name not in found][:1]:
-            raise table.error(row, f"{name!r} is not among the references")
+        for name in names:
+            if name not in found:
+                raise table.error(row, f"{name!r} is not among the references")
         lists.append(list(dict.fromkeys(found[name] for name in names)))
     return lists
 

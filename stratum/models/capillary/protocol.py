@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.genetics.calls import called
 from stratum.genetics.frequencies import NEW_ALLELE, Frequencies
 from stratum.genetics.kit import (
     UNCUT_BELOW,
     Kit,
     Marker,
     Threshold,
-    called,
     dyes_of,
     learn_kit,
     likely_threshold,

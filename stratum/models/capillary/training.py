@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from stratum.genetics.calls import called
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import Kit, called
+from stratum.genetics.kit import Kit
 from stratum.genetics.names import AMELOGENIN, is_sex_linked, shifted, stutter_order
 
 

@@ -21,12 +21,7 @@ from stratum.models.depth.graph import Edge, marker_signal, stutter_edges
 from stratum.models.depth.markers import MarkerCalibration
 from stratum.models.depth.model import DepthModel
 from stratum.models.depth.parameters import Efficiencies
-from stratum.models.depth.readings import (
-    Notes,
-    Readings,
-    read_markers,
-    scored_markers,
-)
+from stratum.models.depth.seen import Notes, SeenAlleles, read_markers, scored_markers
 from stratum.models.depth.simulation import MarkerDraw, misread, simulate_markers
 from stratum.models.mixture import Mixture
 
@@ -126,7 +121,7 @@ class GammaModel(DepthModel):
         )
         return DepthEvidence(self.family, signals, efficiencies, notes, settings)
 
-    def _noise_weights(self, readings: Readings, frequencies: Frequencies) -> np.ndarray:
+    def _noise_weights(self, readings: SeenAlleles, frequencies: Frequencies) -> np.ndarray:
         """Most noise is a misread that nobody has, and seldom falls on a real allele."""
         table = frequencies.by_identity(readings.marker) if self.generative else {}
         weighed = [self.noise_by_frequency or identity(own) in table for own in readings.alleles]

@@ -12,6 +12,7 @@ import pandas as pd
 from stratum.components.noise import NOISE_HEIGHTS, pareto_weights
 from stratum.engine.fit import Fit, maximise
 from stratum.errors import FitError, InputError
+from stratum.genetics.calls import merged_calls
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Threshold, thresholds_by_marker
 from stratum.genetics.names import AMELOGENIN, identity, is_sex_linked
@@ -19,7 +20,7 @@ from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import product_of, stutter_type
 from stratum.models.depth.efficiency_fit import fit_efficiencies
 from stratum.models.depth.markers import MarkerCalibration
-from stratum.models.depth.readings import default_threshold, merged_calls
+from stratum.models.depth.seen import default_threshold
 from stratum.models.depth.stutter_fit import Stutter, fit_stutter
 
 SEQUENCE_TYPES = ("BW1", "FW1", "DBW1", "DFW1", "TBW1", "BW2", "FWBW", "BWFW")

@@ -19,12 +19,7 @@ from stratum.models.depth.evidence import DepthEvidence
 from stratum.models.depth.likelihood import Flow, MarkerSignal, Position
 from stratum.models.depth.model import DepthModel
 from stratum.models.depth.parameters import BACK_RATIO, FORWARD_RATIO, Efficiencies, LogNormal
-from stratum.models.depth.readings import (
-    Readings,
-    default_threshold,
-    read_markers,
-    scored_markers,
-)
+from stratum.models.depth.seen import SeenAlleles, default_threshold, read_markers, scored_markers
 from stratum.models.depth.simulation import MarkerDraw, simulate_markers
 from stratum.models.mixture import Mixture
 
@@ -82,7 +77,7 @@ class EuroformixModel(DepthModel):
         products = [product_of(marker, allele, kind) for kind in STUTTER[self.stutter]]
         return {kind: product.allele for kind, product in enumerate(products) if product}
 
-    def _signal(self, readings: Readings) -> MarkerSignal:
+    def _signal(self, readings: SeenAlleles) -> MarkerSignal:
         sources: dict[str, dict[int, Flow]] = {key: {} for key in readings.places}
         for place, allele in enumerate(readings.alleles):
             products = self._products(readings.marker, allele)

@@ -23,7 +23,7 @@ from stratum.models.depth.likelihood import (
 )
 from stratum.models.depth.parameters import NAMES, Efficiencies, LogNormal
 from stratum.models.depth.peaks import depth_peaks
-from stratum.models.depth.readings import Notes
+from stratum.models.depth.seen import Notes
 from stratum.models.factored import Factored, Peak
 from stratum.models.joint.likelihood import JointLikelihood, with_relative
 

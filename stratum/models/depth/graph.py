@@ -11,9 +11,7 @@ from stratum.errors import InputError
 from stratum.genetics.names import identity
 from stratum.models.depth.likelihood import MarkerSignal, Position
 from stratum.models.depth.markers import MarkerCalibration
-from stratum.models.depth.readings import (
-    Readings,
-)
+from stratum.models.depth.seen import SeenAlleles
 
 
 class Edge(NamedTuple):
@@ -24,7 +22,9 @@ class Edge(NamedTuple):
     proportion: float
 
 
-def stutter_edges(readings: Readings, calibration: MarkerCalibration, unseen: bool) -> list[Edge]:
+def stutter_edges(
+    readings: SeenAlleles, calibration: MarkerCalibration, unseen: bool
+) -> list[Edge]:
     """Every seen parent of every seen product, and of the `unseen` ones if they count."""
     places = readings.places
     return [
@@ -36,7 +36,7 @@ def stutter_edges(readings: Readings, calibration: MarkerCalibration, unseen: bo
 
 
 def marker_signal(
-    readings: Readings,
+    readings: SeenAlleles,
     calibration: MarkerCalibration,
     edges: Sequence[Edge],
     sizes: np.ndarray,

@@ -23,7 +23,7 @@ from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.genetics.names import identity
 from stratum.models.base import MixtureParameters
 from stratum.models.depth.parameters import SampleParameters
-from stratum.models.depth.readings import Readings
+from stratum.models.depth.seen import SeenAlleles
 from stratum.models.factored import REMAINDER, Factored, MarkerSum
 
 Flow = tuple[float, float, float]
@@ -44,7 +44,7 @@ class Position(NamedTuple):
 
 
 class MarkerSignal(NamedTuple):
-    readings: Readings
+    readings: SeenAlleles
     positions: Sequence[Position]
     """Of the alleles seen, and of unseen stutter products. That of the remainder is implied."""
     sizes: Float[np.ndarray, " alleles+1"]

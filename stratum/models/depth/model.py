@@ -14,7 +14,7 @@ from stratum.genetics.ranges import covers_just_the_range
 from stratum.genetics.repeat_numbers import by_rule
 from stratum.genetics.sequences import bases_of, blocks_of
 from stratum.models.depth.parameters import SLOPE_ORIGIN
-from stratum.models.depth.readings import Readings
+from stratum.models.depth.seen import SeenAlleles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class DepthModel:
         dyes = {marker: dyes.get(marker) or of_kit.get(marker, "") for marker in otherwise}
         return thresholds_by_marker(self.threshold, dyes, otherwise)
 
-    def sizes(self, readings: Readings) -> np.ndarray:
+    def sizes(self, readings: SeenAlleles) -> np.ndarray:
         """In hundreds of bp from the origin. The remainder allele takes the marker's longest."""
         if self.kit is None or not self.degrades:
             return np.zeros(len(readings.frequencies))

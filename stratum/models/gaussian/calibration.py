@@ -51,10 +51,8 @@ def sort_records(
     """Each kind of peak with its covariate: the parent's height for stutter, or the amplitude."""
     records = {}
     for component, (at, parents) in record_places(grid).items():
-        covariates, limits = (
-            amplitudes if parents is None else parents,
-            np.full(at.sum(), threshold - 0.5),
-        )
+        covariates = amplitudes if parents is None else parents
+        limits = np.full(at.sum(), threshold - 0.5)
         records[component] = Records(covariates[at], grid.heights[at], limits)
     return records
 

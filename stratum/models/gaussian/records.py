@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from stratum.errors import InputError
+from stratum.genetics.calls import tallest_calls
 from stratum.genetics.genotypes import Genotype, match_names
-from stratum.genetics.kit import located, tallest_calls
+from stratum.genetics.kit import located
 from stratum.genetics.names import AMELOGENIN
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import MarkerGrid, marker_grids

@@ -123,8 +123,9 @@ class SelectedModel(FourSourceModel):
         return [peak.distribution.draw(float(peak.mean), float(peak.sd), rng)]
 
     def to_json(self) -> dict[str, Any]:
-        for own in [own for own in self.choice.candidates if CANDIDATES.get(own.name) != own][:1]:
-            raise InputError(f"{own.name} is your own function, which a file cannot hold")
+        for own in self.choice.candidates:
+            if CANDIDATES.get(own.name) != own:
+                raise InputError(f"{own.name} is your own function, which a file cannot hold")
         rows = self.parameters.reset_index().to_dict("records")
         return self.protocol.to_json() | {
             "candidates": [own.name for own in self.choice.candidates],
@@ -150,21 +151,22 @@ def _fit(candidate: Candidate, records: pd.DataFrame, keys: list[tuple[str, str]
     groups = dict(list(usable.groupby(["marker", "component"], observed=True)))
     groups = {key: own for key, own in groups.items() if is_enough(candidate, own["height"])}
     pools = {key[1]: usable[usable["component"] == key[1]] for key in keys if key not in groups}
-    for component in [
-        name for name, own in pools.items() if not is_enough(candidate, own["height"])
-    ][:1]:
-        raise InputError(
-            f"the profiles have too few peaks or drop-outs of {component} to fit {candidate.name}; "
-            "add more, from faint to strong, cut them lower, or use the gaussian model"
-        )
+    for component, pool in pools.items():
+        if not is_enough(candidate, pool["height"]):
+            raise InputError(
+                f"the profiles have too few peaks or drop-outs of {component} to fit "
+                f"{candidate.name}; add more, from faint to strong, cut them lower, or use the "
+                "gaussian model"
+            )
     found: dict[Any, np.ndarray] = {}
     # The pools are far longer than the rest, which would all be padded to them.
     for batch in filter(None, (groups, pools)):
         fits = fit_all(
             LogDensity(candidate.law), [problem_of(candidate, own) for own in batch.values()]
         )
-        for key in [key for key, done in zip(batch, fits.converged, strict=True) if not done][:1]:
-            place = f"{key[1]} at {key[0]}" if batch is groups else f"{key} at all markers"
-            raise FitError(f"the fit of {candidate.name} to {place} did not converge")
+        for key, done in zip(batch, fits.converged, strict=True):
+            if not done:
+                place = f"{key[1]} at {key[0]}" if batch is groups else f"{key} at all markers"
+                raise FitError(f"the fit of {candidate.name} to {place} did not converge")
         found |= dict(zip(batch, candidate.form.values(fits.points, fits.scales), strict=True))
     return np.array([found[key if key in groups else key[1]] for key in keys])

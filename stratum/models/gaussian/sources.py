@@ -18,9 +18,10 @@ from stratum.components.gaussian import (
     log_reading_of_two,
 )
 from stratum.engine.padding import in_blocks
+from stratum.engine.traces import traced_once
+from stratum.genetics.calls import tallest_calls
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import tallest_calls
 from stratum.genetics.names import shifted
 from stratum.models.capillary.curves import DOSES
 from stratum.models.capillary.dose import DoseEvidence
@@ -172,6 +173,7 @@ def source_at(law: Callable[..., Source], component: str, values: Array, place: 
 
 
 @partial(jax.jit, static_argnums=0)
+@traced_once
 def _respond(law: Callable[..., Source], *columns: Array) -> tuple[Array, Array]:
     return jax.vmap(partial(_respond_at, law))(*columns)
 

@@ -111,10 +111,8 @@ class JointLikelihood:
         circuit = plan_circuit(graphs, starts, factored.entries)
         log_prior = np.zeros(factored.entries)
         owners = np.full(factored.entries, len(circuit.ends), dtype=np.int32)
-        sums, log_weights = (
-            np.zeros((len(markers), 4), np.int32),
-            np.full((len(markers), 4), -np.inf),
-        )
+        sums = np.zeros((len(markers), 4), np.int32)
+        log_weights = np.full((len(markers), 4), -np.inf)
         for index, own in enumerate(factored.sums):
             owners[own.starts[0] : own.starts[-1] + own.graph.table_lengths[-1]] = index
             row = markers.index(own.marker)

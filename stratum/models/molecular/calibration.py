@@ -18,8 +18,8 @@ from stratum.components.background import (
 from stratum.engine.padding import in_blocks
 from stratum.engine.regression import fit_records
 from stratum.errors import InputError
+from stratum.genetics.calls import tallest_calls
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import tallest_calls
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import marker_grids
 from stratum.models.molecular.allele_fit import fit_alleles, marker_records
@@ -32,7 +32,7 @@ from stratum.models.molecular.parameters import (
     allele_priors,
     background_priors,
 )
-from stratum.models.molecular.sites import Layout, Peaks, dyes_of
+from stratum.models.molecular.sites import Layout, Peaks, distinct_dyes
 
 _STRATUM_RECORDS = 6000
 """Commonplace background records are thinned to about this many of a kind, and weighted up."""
@@ -58,7 +58,7 @@ def fit_parameters(
 
     shown = protocol.is_uncut and baseline.any()
     noise = float(np.exp(baseline[baseline > 0].mean())) if shown else _USUAL_NOISE
-    priors = background_priors(len(kit), len(dyes_of(kit)), noise)
+    priors = background_priors(len(kit), len(distinct_dyes(kit)), noise)
     free = (copies == 0) & np.concatenate([grid.binned for grid in grids])
     background = fit_records(_log_background, priors, *_thinned(sites, free), "the background")
 

@@ -21,9 +21,10 @@ from stratum.components.background import (
 from stratum.components.molecules import log_peak
 from stratum.engine.padding import in_blocks
 from stratum.engine.traces import traced_once
+from stratum.genetics.calls import called
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
-from stratum.genetics.kit import called, located
+from stratum.genetics.kit import located
 from stratum.models.capillary.curves import DOSES, LEVELS
 from stratum.models.capillary.dose import DoseEvidence
 from stratum.models.capillary.model import CapillaryModel

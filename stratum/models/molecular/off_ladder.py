@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from stratum.genetics.kit import Kit, called
+from stratum.genetics.calls import called
+from stratum.genetics.kit import Kit
 from stratum.genetics.names import AMELOGENIN, OFF_LADDER, from_repeats, to_repeats
 
 _MIN_HEIGHT = 100.0

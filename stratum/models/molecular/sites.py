@@ -37,7 +37,7 @@ class Peaks(NamedTuple):
     heights: Float[np.ndarray, " peaks"]
 
 
-def dyes_of(kit: Kit) -> list[str]:
+def distinct_dyes(kit: Kit) -> list[str]:
     return sorted({marker.dye for marker in kit.values()})
 
 
@@ -51,7 +51,7 @@ class Layout:
     ) -> None:
         """`markers` holds the alleles at each, their sizes and their frequencies."""
         self.kit = kit = protocol.kit
-        dyes, names = dyes_of(kit), list(kit)
+        dyes, names = distinct_dyes(kit), list(kit)
         keys = [(name, allele) for name, (alleles, _, _) in markers.items() for allele in alleles]
         self._places: dict[tuple[str, str | None], int] = {key: at for at, key in enumerate(keys)}
         self.alleles = np.array([allele for _, allele in keys])

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from stratum.errors import InputError
+from stratum.genetics.calls import merged_calls
 from stratum.genetics.frequencies import NEW_ALLELE, Frequencies
 from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import likely_threshold
@@ -25,7 +26,7 @@ _MOST_UNEQUAL = 3.0
 """Of the total signal of replicates."""
 
 
-class Readings(NamedTuple):
+class SeenAlleles(NamedTuple):
     """One marker. Its last allele, after those seen, is the remainder: all the others."""
 
     marker: str
@@ -55,24 +56,6 @@ def default_threshold(peaks: pd.DataFrame, fewest_reads: float, slack: float = 1
     # A clean, strong profile has no low peak at any threshold, and would make drop-out look cheap.
     crowded = (calls["height"] < 1.5 * lowest).sum() >= 3 and lowest <= _HIGHEST_CUT
     return likely_threshold(lowest) if crowded and lowest >= slack * usual else usual
-
-
-def merged_calls(peaks: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
-    """Heights by marker, allele and sample. An allele keeps the first of its spellings.
-
-    The reads of one sequence add up. Of two capillary peaks with one name, the taller counts.
-    """
-    calls: dict[str, dict[str, dict[str, float]]] = {m: {} for m in peaks["marker"].unique()}
-    spellings: dict[tuple[str, str], str] = {}
-    columns = (peaks[name].tolist() for name in ("sample", "marker", "allele", "height"))
-    for sample, marker, allele, height in zip(*columns, strict=True):
-        if allele and allele != OFF_LADDER:
-            own = calls[marker].setdefault(
-                spellings.setdefault((marker, identity(allele)), allele), {}
-            )
-            before = own.get(sample, 0.0)
-            own[sample] = max(before, height) if is_length(allele) else before + height
-    return calls
 
 
 def scored_markers(
@@ -110,7 +93,7 @@ def read_markers(
     thresholds: Mapping[str, float],
     frequencies: Frequencies,
     typed: Mapping[str, Genotype],
-) -> tuple[list[Readings], Notes]:
+) -> tuple[list[SeenAlleles], Notes]:
     """The readings at each marker of `thresholds`, and notes on what they leave out or assume."""
     calls, samples = merged_calls(peaks), list(peaks["sample"].unique())
     markers = []
@@ -127,7 +110,7 @@ def read_markers(
         heights = np.where(heights >= threshold, heights, 0.0).reshape(len(seen), len(samples))
         carried = [allele for genotype in typed.values() for allele in genotype.get(marker, ())]
         shares = _frequencies_of(marker, list(seen), carried, frequencies)
-        markers.append(Readings(marker, threshold, list(seen), heights, shares, samples))
+        markers.append(SeenAlleles(marker, threshold, list(seen), heights, shares, samples))
     if not any(own.alleles for own in markers):
         raise InputError(EMPTY_PROFILE)
 
@@ -151,7 +134,7 @@ def _frequencies_of(
     return np.array([*own, sum(table.values())])
 
 
-def _refuse_other_kit(markers: list[Readings], with_rows: Collection[str]) -> None:
+def _refuse_other_kit(markers: list[SeenAlleles], with_rows: Collection[str]) -> None:
     """Markers fade out one after another. They do not go missing beside strong ones."""
     absent = [own.marker for own in markers if own.marker not in with_rows]
     present = [own for own in markers if own.marker in with_rows]
@@ -164,7 +147,7 @@ def _refuse_other_kit(markers: list[Readings], with_rows: Collection[str]) -> No
         )
 
 
-def _check_replicates(markers: list[Readings], samples: list[str]) -> Notes:
+def _check_replicates(markers: list[SeenAlleles], samples: list[str]) -> Notes:
     """Replicates share their mean height. A failed one would pass for enormous variability."""
     totals = sum(np.maximum(own.heights.sum(axis=0), own.threshold / 2) for own in markers)
     if np.max(totals) > _MOST_UNEQUAL * np.min(totals):
@@ -180,7 +163,7 @@ def _check_replicates(markers: list[Readings], samples: list[str]) -> Notes:
     return notes
 
 
-def _check_names(markers: list[Readings], frequencies: Frequencies) -> Notes:
+def _check_names(markers: list[SeenAlleles], frequencies: Frequencies) -> Notes:
     """Alleles that are named otherwise than in the table would all look rare, and inflate an LR."""
     notes, strange = [], []
     for own in (own for own in markers if own.alleles):
