@@ -74,11 +74,13 @@ def test_a_result_does_not_depend_on_its_place(count, serial):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cluster")
 def test_a_cluster_gives_the_serial_numbers(count, serial, cluster):
     assert_same(count(scheduler=cluster.scheduler.address), serial)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cluster")
 def test_a_cluster_that_loses_a_worker_gives_them_too(count, serial, cluster, tmp_path):
     before = set(cluster.run(os.getpid).values())
@@ -90,12 +92,14 @@ def test_a_cluster_that_loses_a_worker_gives_them_too(count, serial, cluster, tm
         assert_same(running.result(), serial)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cluster")
 def test_workers_without_the_device_stop_the_batch(count, cluster):
     with pytest.raises(stratum.InputError, match="no device gpu:99"):
         count(scheduler=cluster, device="gpu:99")
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cluster")
 def test_a_killed_command_resumes_to_the_serial_numbers(count, serial, cluster, tmp_path):
     count.keywords["profiles"].to_csv(tmp_path / "case.csv", index=False)

@@ -218,6 +218,7 @@ def test_a_faint_minor_is_counted():
     assert (count(profiles, "globalfiler").table.noc == 2).sum() >= 9
 
 
+@pytest.mark.slow
 def test_real_profiles_are_counted(shared):
     folder = shared / "data/provedit/identifiler-plus/10s"
     truth = pd.read_csv(folder / "truth.csv")[::12]

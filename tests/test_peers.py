@@ -55,6 +55,7 @@ def test_every_marker_matches_at_the_fixed_parameters(shared, peer, tolerance, c
 
 
 @pytest.mark.parametrize(("peer", "count"), [("MPSproto", 42), ("euroformix", 21)])
+@pytest.mark.slow
 def test_no_maximum_is_below_the_peers(shared, peer, count):
     compared = {}
     for case, sides in sides_of(shared, peer):

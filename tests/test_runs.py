@@ -135,7 +135,7 @@ def test_the_configs_are_valid_and_cover_every_analysis(shared):
     assert {own.analysis for own in steps} == set(ANALYSES)
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 @pytest.mark.parametrize("path", SIMULATED, ids=lambda path: path.stem)
 def test_a_config_on_simulated_data_runs(path, tmp_path):
     for name, result in stratum.run(path, tmp_path).results.items():

@@ -156,6 +156,7 @@ def test_a_form_that_gives_no_distribution_is_not_selected(records, function, di
     assert not stratum.select(records, candidates=wrong, folds=2).selected
 
 
+@pytest.mark.slow
 def test_vmapped_fits_reach_scipys_optimum_on_real_data(shared, x64):
     folder = shared / "data" / "provedit" / "identifiler-plus" / "10s"
     files = (

@@ -1,15 +1,19 @@
 """A program from disk gives what tracing gives, and is never taken for another."""
 
+import time
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax.tree_util import Partial
 
-from stratum import CANDIDATES
+from stratum import CANDIDATES, jit_for_one_core
 from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL
 from stratum.digests import digest
 from stratum.engine import traces
 from stratum.engine.fit import maximise
+from stratum.engine.threads import in_threads
 
 
 @pytest.fixture
@@ -52,3 +56,17 @@ def test_static_arguments_and_fits_pass_and_each_law_has_its_own_program(folder,
     assert len(list(folder.iterdir())) == 2
     laws = {own.law for own in CANDIDATES.values()}
     assert len(set(map(digest, laws))) == len(laws)
+
+
+@pytest.mark.parametrize("compiled", [jit_for_one_core, lambda f: jax.jit(traces.traced_once(f))])
+def test_threads_take_turns_to_trace(compiled):
+    events = []
+
+    def program(values):
+        events.append("begin")
+        time.sleep(0.05)
+        events.append("end")
+        return values.sum()
+
+    sums = in_threads(compiled(program), [np.ones(n, np.float32) for n in (1, 2, 3)], workers=3)
+    assert (list(sums), events) == ([1, 2, 3], ["begin", "end"] * 3)

@@ -1,11 +1,29 @@
 """How programs are compiled and kept. Importing stratum changes none of JAX's settings."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import jax
 from platformdirs import user_cache_path
+
+_TRACING = RLock()
+
+
+def traced_alone(function: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX can fail when two threads differentiate one cached program, so they take turns.
+
+    Tracing holds Python's lock in any case. Compiling and running stay side by side.
+    """
+
+    @wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        with _TRACING:
+            return function(*arguments, **options)
+
+    return run
 
 
 def jit_for_one_core(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -14,7 +32,7 @@ def jit_for_one_core(function: Callable[..., Any], **options: Any) -> Callable[.
     XLA would split each step between cores, and handing it over takes longer than the step.
     """
     passes = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-    return jax.jit(function, compiler_options=passes, **options)
+    return jax.jit(traced_alone(function), compiler_options=passes, **options)
 
 
 def enable_compile_cache(directory: str | Path | None = None) -> Path:

@@ -10,7 +10,6 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from stratum.engine.fit import Fit, maximise
-from stratum.engine.threads import in_threads
 from stratum.engine.traces import traced_once
 from stratum.errors import FitError
 
@@ -59,14 +58,6 @@ def fit_records(
         standard = np.linalg.solve(
             root, np.concatenate([np.ravel(v) for v in jax.tree.leaves(start)]) - mean
         )
-    else:
-        # Compiling is most of a first fit, and its two programs can take a core each.
-        unit = np.eye(len(mean))
-        programs = (
-            lambda: _climb(log_likelihood, mean, unit, standard, unit, 0, *data),
-            lambda: _group_slopes(log_likelihood, mean, *data),
-        )
-        list(in_threads(lambda run: run(), programs))
     for round_ in range(_ROUNDS):
         point = mean + root @ standard
         slopes = np.asarray(_group_slopes(log_likelihood, point, *data)) @ root

@@ -15,6 +15,7 @@ import jax
 from jax import export
 
 from stratum.digests import digest
+from stratum.engine.compiling import traced_alone
 from stratum.engine.fit import Fit
 
 _folder: Path | None = None
@@ -29,6 +30,7 @@ def keep_traces(folder: Path | None) -> None:
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     """For directly inside an outermost `jit`. It returns arrays, a `Fit`, or tuples of those."""
 
+    @traced_alone
     @wraps(function)
     def run(*arguments: Any) -> Any:
         if _folder is None:
