@@ -108,13 +108,16 @@ def engine(_: Path) -> None:
             seconds = []
             for function in map(stratum.jit_for_one_core, (total, jax.grad(total))):
                 function(tables, plan).block_until_ready()
-                start = time.process_time()
-                function(tables, plan).block_until_ready()
-                seconds.append(time.process_time() - start)
+                # One call can be shorter than a tick of the CPU clock.
+                start, calls = time.process_time(), 0
+                while time.process_time() < start + 1:
+                    function(tables, plan).block_until_ready()
+                    calls += 1
+                seconds.append((time.process_time() - start) / calls)
         terms = np.count_nonzero(plan.terms.sources, axis=(1, 2)).cumsum()
         terms = np.diff(np.r_[0, terms][np.asarray(plan.steps[:, :2])]).sum()
         print(
-            f"{unknowns} unknowns, window {window}: {seconds[0] / 32 * 1e3:.2f} ms a draw, "
+            f"{unknowns} unknowns, window {window}: {seconds[0] / 32 * 1e3:.3f} ms a draw, "
             f"{seconds[0] / 32 / terms * 1e9:.2f} ns a term; "
             f"{seconds[0] / 32 / terms / floor:.0f} times the floor; "
             f"gradient {seconds[1] / seconds[0]:.1f} times"
