@@ -12,7 +12,7 @@ import time
 import numpy as np
 
 import stratum
-from stratum.engine.devices import current_device, on_device
+from stratum.runtime.devices import current_device, on_device
 
 TOLERANCE = 1e-4
 """In a log-likelihood. A maximum is found no more closely."""

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 import stratum
-from stratum.analyses.estimates import maximised
-from stratum.analyses.landscape import Landscape
-from stratum.analyses.weighing import MixturePrior
-from stratum.engine.precision import double_precision
+from stratum.inference.counting import MixturePrior
+from stratum.inference.estimates import maximised
+from stratum.inference.landscape import Landscape
+from stratum.runtime.precision import double_precision
 
 RESULTS = Path(__file__).parent / "results"
 THRESHOLD = 30

@@ -14,7 +14,7 @@ import jax
 import pandas as pd
 
 import stratum
-from stratum.analyses.selection import with_folds
+from stratum.selection.select import with_folds
 
 SETS = {"globalfiler": ("5s", "15s", "25s"), "identifiler-plus": ("5s", "10s", "20s")}
 SATURATION = {"globalfiler": 30_000, "identifiler-plus": 8_000}

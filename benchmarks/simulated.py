@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import stratum
-from stratum.analyses.weighing import MixturePrior, log_posterior, weigh_counts
+from stratum.inference.counting import MixturePrior, log_posterior, weigh_counts
 from stratum.models.gaussian.calibration import PARAMETERS
 from stratum.models.gaussian.filters import NO_FILTERS
 

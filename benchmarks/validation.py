@@ -18,7 +18,7 @@ import pandas as pd
 from mixtures import study
 
 import stratum
-from stratum.analyses.transforms import kolmogorov_smirnov
+from stratum.cases.transforms import kolmogorov_smirnov
 
 RESULTS = Path("results/validation")
 DEPTH_MODELS = ("gamma", "negative-binomial", "euroformix")

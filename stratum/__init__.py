@@ -7,41 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stratum.analyses.binned import Binning
-    from stratum.analyses.binning import bin
-    from stratum.analyses.calibration import Calibration, calibrate, read_calibration
-    from stratum.analyses.contents import Contents, read
+    from stratum.analyses.calibrate import Calibration, calibrate, read_calibration
+    from stratum.analyses.compare import Validation, compare
     from stratum.analyses.counts import ContributorCounts
-    from stratum.analyses.deconvolution import Deconvolution, deconvolve
-    from stratum.analyses.demonstration import demo
-    from stratum.analyses.diagnostics import Diagnostics, diagnose
-    from stratum.analyses.draws import Posterior
-    from stratum.analyses.joint import Profile
+    from stratum.analyses.deconvolve import Deconvolution, deconvolve
+    from stratum.analyses.demo import demo
+    from stratum.analyses.diagnose import Diagnostics, diagnose
     from stratum.analyses.lr import LikelihoodRatio, lr
-    from stratum.analyses.models import choose_model
     from stratum.analyses.noc import noc
     from stratum.analyses.non_contributors import NonContributors, non_contributors
-    from stratum.analyses.ranking import Selection
-    from stratum.analyses.readings import Readings, readings
-    from stratum.analyses.sampling import calibration_posterior, mixture_posterior
-    from stratum.analyses.saved_bins import Bins, read_bins
-    from stratum.analyses.scoring import Score, maximum_allele_count, score
+    from stratum.analyses.posteriors import calibration_posterior, mixture_posterior
+    from stratum.analyses.read import Contents, read
+    from stratum.analyses.run import Run, run
+    from stratum.analyses.score import Score, maximum_allele_count, score
     from stratum.analyses.search import Search, search
-    from stratum.analyses.selection import select
-    from stratum.analyses.simulation import Simulation, simulate
-    from stratum.analyses.study import validate
-    from stratum.analyses.training import peak_records
-    from stratum.analyses.validation import Validation, compare
+    from stratum.analyses.simulate import Simulation, simulate
+    from stratum.analyses.validate import validate
+    from stratum.binning.bin import bin
+    from stratum.binning.result import Binning
+    from stratum.binning.saved import Bins, read_bins
+    from stratum.cases.model_choice import choose_model
+    from stratum.cases.profiles import Profile
+    from stratum.cases.single_sources import peak_records
     from stratum.components.candidate import Candidate, Form
     from stratum.components.catalogue import CANDIDATES
-    from stratum.engine.compiling import enable_compile_cache, jit_for_one_core
-    from stratum.engine.nuts import Sampling
     from stratum.errors import FitError, InputError, StratumError
-    from stratum.experiments.report import report
-    from stratum.experiments.runs import Run, run
     from stratum.genetics.genotypes import Proposition
     from stratum.genetics.relatives import Relative
     from stratum.genetics.stutter import stutter_coefficients
+    from stratum.inference.nuts import Sampling
+    from stratum.inference.posterior import Posterior
     from stratum.io.frequencies import read_frequencies
     from stratum.io.genotypes import read_database, read_genotypes
     from stratum.io.population_files import read_population_file
@@ -50,41 +45,46 @@ if TYPE_CHECKING:
     from stratum.models.depth.custom import PeakModel
     from stratum.models.depth.parameters import LogNormal
     from stratum.models.gaussian.filters import Filters
+    from stratum.reports.page import report
+    from stratum.runtime.compiling import enable_compile_cache, jit_for_one_core
+    from stratum.selection.ranking import Selection
+    from stratum.selection.readings import Readings, readings
+    from stratum.selection.select import select
 
 # Names are imported on first use, so that `stratum --help` does not wait for JAX.
 _MODULES = {
-    "analyses.binned": ["Binning"],
-    "analyses.binning": ["bin"],
-    "analyses.calibration": ["Calibration", "calibrate", "read_calibration"],
-    "analyses.contents": ["Contents", "read"],
+    "binning.result": ["Binning"],
+    "binning.bin": ["bin"],
+    "analyses.calibrate": ["Calibration", "calibrate", "read_calibration"],
+    "analyses.read": ["Contents", "read"],
     "analyses.counts": ["ContributorCounts"],
-    "analyses.deconvolution": ["Deconvolution", "deconvolve"],
-    "analyses.demonstration": ["demo"],
-    "analyses.diagnostics": ["Diagnostics", "diagnose"],
-    "analyses.draws": ["Posterior"],
-    "analyses.joint": ["Profile"],
+    "analyses.deconvolve": ["Deconvolution", "deconvolve"],
+    "analyses.demo": ["demo"],
+    "analyses.diagnose": ["Diagnostics", "diagnose"],
+    "inference.posterior": ["Posterior"],
+    "cases.profiles": ["Profile"],
     "analyses.lr": ["LikelihoodRatio", "lr"],
-    "analyses.models": ["choose_model"],
+    "cases.model_choice": ["choose_model"],
     "analyses.noc": ["noc"],
     "analyses.non_contributors": ["NonContributors", "non_contributors"],
-    "analyses.ranking": ["Selection"],
-    "analyses.readings": ["Readings", "readings"],
-    "analyses.sampling": ["calibration_posterior", "mixture_posterior"],
-    "analyses.saved_bins": ["Bins", "read_bins"],
-    "analyses.scoring": ["Score", "maximum_allele_count", "score"],
+    "selection.ranking": ["Selection"],
+    "selection.readings": ["Readings", "readings"],
+    "analyses.posteriors": ["calibration_posterior", "mixture_posterior"],
+    "binning.saved": ["Bins", "read_bins"],
+    "analyses.score": ["Score", "maximum_allele_count", "score"],
     "analyses.search": ["Search", "search"],
-    "analyses.selection": ["select"],
-    "analyses.simulation": ["Simulation", "simulate"],
-    "analyses.study": ["validate"],
-    "analyses.training": ["peak_records"],
-    "analyses.validation": ["Validation", "compare"],
+    "selection.select": ["select"],
+    "analyses.simulate": ["Simulation", "simulate"],
+    "analyses.validate": ["validate"],
+    "cases.single_sources": ["peak_records"],
+    "analyses.compare": ["Validation", "compare"],
     "components.candidate": ["Candidate", "Form"],
     "components.catalogue": ["CANDIDATES"],
-    "engine.compiling": ["enable_compile_cache", "jit_for_one_core"],
-    "engine.nuts": ["Sampling"],
+    "runtime.compiling": ["enable_compile_cache", "jit_for_one_core"],
+    "inference.nuts": ["Sampling"],
     "errors": ["FitError", "InputError", "StratumError"],
-    "experiments.report": ["report"],
-    "experiments.runs": ["Run", "run"],
+    "reports.page": ["report"],
+    "analyses.run": ["Run", "run"],
     "genetics.genotypes": ["Proposition"],
     "genetics.relatives": ["Relative"],
     "genetics.stutter": ["stutter_coefficients"],

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import stratum
-from stratum.analyses.models import choose_model
+from stratum.cases.model_choice import choose_model
 from stratum.genetics.names import allele_name, identity, marker_name
 from stratum.genetics.sequences import blocks_of
 from stratum.models.depth.graph import Edge

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.optimize import minimize
 
 import stratum
-from stratum.engine.padding import doubled
 from stratum.models.gaussian.candidate_fit import problem_of, records_of
+from stratum.runtime.padding import doubled
 
 
 @partial(stratum.jit_for_one_core, static_argnums=0)

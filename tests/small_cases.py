@@ -9,8 +9,8 @@ import pandas as pd
 import toy
 
 import stratum
-from stratum.engine.compiling import jit_for_one_core
 from stratum.genetics.frequencies import Frequencies
+from stratum.runtime.compiling import jit_for_one_core
 
 MODELS = ["molecular", "gaussian", "gamma", "negative-binomial", "euroformix"]
 THETA = 0.05

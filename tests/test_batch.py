@@ -18,9 +18,9 @@ import toy
 from distributed import Client, LocalCluster
 
 import stratum
-from stratum.analyses.batch import Batch, Outcome
 from stratum.digests import digest
-from stratum.engine import devices, gather
+from stratum.runtime import devices, gather
+from stratum.runtime.batch import Batch, Outcome
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from stratum.io.genotypes import genotype_table
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("stratum.engine.traces.keep_traces", lambda folder: None)
+    monkeypatch.setattr("stratum.runtime.traces.keep_traces", lambda folder: None)
     toy.calibration().save("toy.json")
     pd.DataFrame(toy.frequencies().markers).rename_axis("Allele").to_csv("freq.csv")
 

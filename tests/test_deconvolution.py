@@ -7,7 +7,7 @@ import small_cases
 from small_cases import MODELS, THETA, by_marker, prior, prior_with_relative
 
 import stratum
-from stratum.analyses.deconvolution import genotype_probabilities
+from stratum.analyses.deconvolve import genotype_probabilities
 
 pytestmark = pytest.mark.usefixtures("x64")
 KAPPA = (0.2, 0.5, 0.3)

@@ -9,8 +9,8 @@ from enumeration import enumerate_sum
 from scipy import special, stats
 
 import stratum
-from stratum.engine.compiling import jit_for_one_core
 from stratum.genetics.frequencies import Frequencies
+from stratum.runtime.compiling import jit_for_one_core
 
 pytestmark = pytest.mark.usefixtures("x64")
 MARKERS, THRESHOLD, REPLICATES = assays.MARKERS[:4], 50, 2

@@ -11,10 +11,10 @@ from scipy import stats
 from small_cases import by_marker
 
 import stratum
-from stratum.analyses.estimates import maximised
-from stratum.analyses.models import suited_to
-from stratum.analyses.transforms import kolmogorov_smirnov, peak_transforms
-from stratum.analyses.weighing import MixturePrior
+from stratum.cases.model_choice import suited_to
+from stratum.cases.transforms import kolmogorov_smirnov, peak_transforms
+from stratum.inference.counting import MixturePrior
+from stratum.inference.estimates import maximised
 
 pytestmark = pytest.mark.usefixtures("x64")
 GENERATIVE = ["gamma", "negative-binomial", "euroformix"]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from stratum import FitError
-from stratum.engine.fit import maximise
-from stratum.engine.regression import Prior, fit_records
+from stratum.inference.fit import maximise
+from stratum.inference.regression import Prior, fit_records
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -10,7 +10,6 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import stratum
-from stratum.analyses.weighing import MixturePrior, log_posterior, weigh_counts
 from stratum.components.gaussian import (
     GaussianComponent,
     Reading,
@@ -20,6 +19,7 @@ from stratum.components.gaussian import (
 )
 from stratum.genetics.kit import located
 from stratum.genetics.names import shifted
+from stratum.inference.counting import MixturePrior, log_posterior, weigh_counts
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 from stratum.models.gaussian.calibration import PARAMETERS
 from stratum.models.gaussian.filters import NO_FILTERS, Filters

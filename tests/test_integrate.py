@@ -7,8 +7,8 @@ import pytest
 from scipy.special import gammaln, logsumexp
 from scipy.stats import norm
 
-from stratum.engine.integrate import Integral
-from stratum.engine.mixture_space import MixtureSpace
+from stratum.inference.integrate import Integral
+from stratum.inference.mixture_space import MixtureSpace
 
 
 def log_dirichlet_moment(alpha, powers):

@@ -14,11 +14,11 @@ from scipy import stats
 from small_cases import THETA, a_draw, by_marker, prior, prior_with_relative, signals
 
 import stratum
-from stratum.analyses.joint import case_of
-from stratum.engine.compiling import jit_for_one_core
+from stratum.cases.profiles import case_of
 from stratum.genetics.frequencies import Frequencies
 from stratum.models.base import SHIFT_SD
 from stratum.models.mixture import Mixture
+from stratum.runtime.compiling import jit_for_one_core
 
 pytestmark = pytest.mark.usefixtures("x64")
 A, B, C, D = "[TCTG]3 [TCTA]7", "[TCTG]3 [TCTA]8", "[TCTG]4 [TCTA]7", "[TCTG]3 [TCTA]11"

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import stratum
-from stratum.analyses.calibration import MODELS
+from stratum.analyses.calibrate import MODELS
 
 PACKAGE = Path(stratum.__file__).parent
 MAY_IMPORT = {

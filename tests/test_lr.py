@@ -11,8 +11,8 @@ import toy
 
 import stratum
 from stratum import FitError, InputError, Proposition
-from stratum.analyses import landscape
 from stratum.genetics.sequences import blocks_of, spelt
+from stratum.inference import landscape
 
 DEPTH = [("gamma", "sequences"), ("negative-binomial", "sequences"), ("euroformix", "lengths")]
 GAMMA, EUROFORMIX = assays.options(*DEPTH[0]), assays.options(*DEPTH[2])

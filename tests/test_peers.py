@@ -8,12 +8,12 @@ from peer_cases import Case, by_our_names, reference
 from scipy import stats
 
 import stratum
-from stratum.analyses.deconvolution import genotype_probabilities
-from stratum.analyses.estimates import maximised
-from stratum.analyses.transforms import peak_transforms
-from stratum.analyses.weighing import MixturePrior
-from stratum.engine.compiling import jit_for_one_core
+from stratum.analyses.deconvolve import genotype_probabilities
+from stratum.cases.transforms import peak_transforms
 from stratum.genetics.names import allele_name, identity, marker_name
+from stratum.inference.counting import MixturePrior
+from stratum.inference.estimates import maximised
+from stratum.runtime.compiling import jit_for_one_core
 
 pytestmark = pytest.mark.usefixtures("x64")
 by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker(parameters))

@@ -8,7 +8,7 @@ import pytest
 import toy
 
 import stratum
-from stratum.experiments.config import ANALYSES, Config, resolved
+from stratum.io.config import ANALYSES, Config, resolved
 
 CONFIGS = [
     own

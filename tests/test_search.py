@@ -11,8 +11,8 @@ import toy
 from small_cases import MODELS, THETA, prior
 
 import stratum
-from stratum.analyses import screening
-from stratum.analyses.carriers import carriers, drawn_moments
+from stratum.cases import database_lrs as screening
+from stratum.cases.carriers import carriers, drawn_moments
 from stratum.genetics.database import Database
 
 

@@ -10,9 +10,9 @@ from scipy_fits import fit_by_scipy, fold_errors
 
 import stratum
 from stratum import Candidate, Form, InputError
-from stratum.analyses.ranking import FILES
-from stratum.analyses.selection import with_folds
 from stratum.components.catalogue import PAPER, PAPERS_CHOICE
+from stratum.selection.ranking import FILES
+from stratum.selection.select import with_folds
 
 SKEWED = ["TP4-gamma", "SP1-log-normal", "NP2-log-normal"]
 

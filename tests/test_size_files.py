@@ -11,7 +11,7 @@ import pytest
 from sized import simulated
 
 import stratum
-from stratum.io.bins import read_named_bins, read_repeats
+from stratum.binning.files import read_named_bins, read_repeats
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ROWS = [

@@ -11,9 +11,9 @@ from jax.tree_util import Partial
 from stratum import CANDIDATES, jit_for_one_core
 from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL
 from stratum.digests import digest
-from stratum.engine import traces
-from stratum.engine.fit import maximise
-from stratum.engine.threads import in_threads
+from stratum.inference.fit import maximise
+from stratum.runtime import traces
+from stratum.runtime.threads import in_threads
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import norm
 
 import stratum
-from stratum.analyses.validation import FILES
+from stratum.analyses.compare import FILES
 from stratum.io.studies import read_donor_lists
 
 OPTIONS = assays.options("gamma", "sequences")

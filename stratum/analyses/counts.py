@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from stratum.analyses.display import Displayed
 from stratum.io.output import write_csv
+from stratum.reports.display import Displayed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from stratum.analyses.diagnostics import Subject
+    from stratum.analyses.diagnose import Subject
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +44,7 @@ class ContributorCounts(Displayed):
 
     def plot(self) -> "Figure":
         """Each sample's posterior."""
-        from stratum.plots.results import plot_posteriors
+        from stratum.reports.plots.results import plot_posteriors
 
         return plot_posteriors(self.posterior, self.table["status"])
 

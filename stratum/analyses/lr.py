@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.diagnostics import Subject, subjects_of
-from stratum.analyses.display import Displayed, analysis
-from stratum.analyses.draws import Posterior
-from stratum.analyses.estimates import PROPORTION, Estimate, maximised
-from stratum.analyses.evidence import describe_settings
-from stratum.analyses.integration import integrated
-from stratum.analyses.joint import Profile, case_of
-from stratum.analyses.models import ModelOptions
-from stratum.analyses.propositions import usual_propositions, with_the_same_people
-from stratum.analyses.weighing import MixturePrior
-from stratum.engine.nuts import Sampling
+from stratum.analyses.calibrate import CalibrationSource
+from stratum.analyses.diagnose import Subject, subjects_of
+from stratum.cases.case import describe_settings
+from stratum.cases.model_choice import ModelOptions
+from stratum.cases.profiles import Profile, case_of
+from stratum.cases.propositions import usual_propositions, with_the_same_people
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition
 from stratum.genetics.relatives import Relative
+from stratum.inference.averaging import integrated
+from stratum.inference.counting import MixturePrior
+from stratum.inference.estimates import PROPORTION, Estimate, maximised
+from stratum.inference.nuts import Sampling
+from stratum.inference.posterior import Posterior
 from stratum.io.frequencies import FrequencySource
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_json
 from stratum.io.profiles import Profiles
+from stratum.reports.display import Displayed, analysis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,7 +83,7 @@ class LikelihoodRatio(Displayed):
 
     def plot(self) -> "Figure":
         """The LR of each marker, and the mixture proportions under each proposition."""
-        from stratum.plots.results import plot_likelihood_ratio
+        from stratum.reports.plots.results import plot_likelihood_ratio
 
         shares = {"Hp": self.hp.proportions, "Hd": self.hd.proportions}
         title = self._display()[0].partition("\n")[0]

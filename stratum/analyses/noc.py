@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.batch import OK, Batch, Outcome, room_for
-from stratum.analyses.calibration import CalibrationSource
+from stratum.analyses.calibrate import CalibrationSource
 from stratum.analyses.counts import ContributorCounts
-from stratum.analyses.diagnostics import Subject
-from stratum.analyses.display import analysis
-from stratum.analyses.evidence import observe
-from stratum.analyses.models import ModelOptions, choose_model, suited_to
-from stratum.analyses.propositions import one_proposition
-from stratum.analyses.weighing import MixturePrior, count_priors, log_posterior, weigh_counts
+from stratum.analyses.diagnose import Subject
+from stratum.cases.case import observe
+from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
+from stratum.cases.propositions import one_proposition
 from stratum.errors import FitError, InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Names, Proposition
+from stratum.inference.counting import MixturePrior, count_priors, log_posterior, weigh_counts
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.models.base import EMPTY_PROFILE, SignalModel
+from stratum.reports.display import analysis
+from stratum.runtime.batch import OK, Batch, Outcome, room_for
 
 if TYPE_CHECKING:
     pass

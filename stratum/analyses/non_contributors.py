@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, analysis
-from stratum.analyses.evidence import replicates_of, working_on
-from stratum.analyses.models import ModelOptions, choose_model, suited_to
-from stratum.analyses.propositions import one_proposition
-from stratum.analyses.searcher import REFINE, Searcher, only
+from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.case import replicates_of, working_on
+from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
+from stratum.cases.propositions import one_proposition
+from stratum.cases.searcher import REFINE, Searcher, only
 from stratum.errors import InputError
 from stratum.genetics.database import Database
 from stratum.genetics.genotypes import Names, Proposition, listed
@@ -20,6 +19,7 @@ from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, read_profiles
+from stratum.reports.display import Displayed, analysis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +62,7 @@ class NonContributors(Displayed):
 
     def plot(self) -> "Figure":
         """The Tippett plot."""
-        from stratum.plots.comparisons import plot_tippett
+        from stratum.reports.plots.comparisons import plot_tippett
 
         marked = {} if self.log10_lr is None else {self.settings["poi"]: self.log10_lr}
         return plot_tippett(self.table["log10_lr"], marked, self._display()[0].partition("\n")[0])

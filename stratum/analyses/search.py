@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.batch import Batch, Outcome
-from stratum.analyses.calibration import CalibrationSource
-from stratum.analyses.display import Displayed, analysis
-from stratum.analyses.models import ModelOptions, choose_model, suited_to
-from stratum.analyses.searcher import COLUMNS, REFINE, Searcher, only
-from stratum.analyses.weighing import count_priors
+from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
+from stratum.cases.searcher import COLUMNS, REFINE, Searcher, only
 from stratum.errors import InputError
 from stratum.genetics.database import Database
 from stratum.genetics.genotypes import Names, Proposition, listed
+from stratum.inference.counting import count_priors
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes, pick_people, read_database
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
+from stratum.reports.display import Displayed, analysis
+from stratum.runtime.batch import Batch, Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +58,7 @@ class Search(Displayed):
 
     def plot(self) -> "Figure":
         """Each sample's LRs, with the highest named."""
-        from stratum.plots.comparisons import plot_search
+        from stratum.reports.plots.comparisons import plot_search
 
         return plot_search(self.table)
 

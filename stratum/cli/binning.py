@@ -108,7 +108,7 @@ def bin(
     if save_bins:
         result.bins.save(save_bins)
     if quality_plot:
-        from stratum.plots.page import save_figure
+        from stratum.reports.plots.page import save_figure
 
         save_figure(result.plot_quality(), quality_plot)
     for path in filter(None, [*others, quality_plot]):

@@ -19,7 +19,7 @@ def prepare(
 
 
 def use_caches() -> None:
-    from stratum.engine.traces import keep_traces
+    from stratum.runtime.traces import keep_traces
 
     keep_traces(stratum.enable_compile_cache() / "traces")
 
@@ -68,7 +68,7 @@ def finish(
     if out:
         result.save(out)
     if plot and figure:
-        from stratum.plots.page import save_figure
+        from stratum.reports.plots.page import save_figure
 
         save_figure(figure, plot)
     typer.echo(repr(result))
@@ -79,7 +79,7 @@ def finish(
 
 
 def tell_notes(notes: Any, samples: int | None = None) -> None:
-    from stratum.analyses.display import grouped_notes
+    from stratum.reports.display import grouped_notes
 
     for line in grouped_notes(notes, samples):
         tell(line)

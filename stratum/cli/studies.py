@@ -51,7 +51,7 @@ def validate(
     **model: Any,
 ) -> None:
     """Compare every reference with every sample, and set the LRs against the truth."""
-    from stratum.analyses.validation import FILES
+    from stratum.analyses.compare import FILES
 
     check_output_folder(
         out, FILES, inputs=[*profiles, references, frequencies, truth, *model.values()]
@@ -90,7 +90,7 @@ def compare(
     ] = None,
 ) -> None:
     """Set validation studies side by side, model against model."""
-    from stratum.analyses.validation import FILES
+    from stratum.analyses.compare import FILES
 
     if name and not len(set(name)) == len(name) == len(studies):
         raise InputError("give each study a --name of its own, or give none")

@@ -99,7 +99,7 @@ def select(
     device: Device = None,
 ) -> None:
     """Cross-validate candidate models of capillary peaks, and select among them."""
-    from stratum.analyses.ranking import FILES
+    from stratum.selection.ranking import FILES
 
     check_output_folder(out, FILES, inputs=[*profiles, genotypes, donors, sheet])
     use_caches()

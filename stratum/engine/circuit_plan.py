@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from stratum.engine.devices import device_bytes
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.padding import doubled, padded_to
 from stratum.engine.plan import end_to_end
 from stratum.engine.sweep import Circuit
 from stratum.engine.terms import END_STATE, Chunking, Step, message_length, step_terms, term_count
 from stratum.errors import InputError
+from stratum.runtime.devices import device_bytes
+from stratum.runtime.padding import doubled, padded_to
 
 _SURELY_FITS = 1e9
 

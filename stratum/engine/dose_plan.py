@@ -15,9 +15,9 @@ from jaxtyping import Array, Float, Int
 
 from stratum.engine.circuit_plan import entry_room, plan_circuit
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.padding import doubled, padded_to
 from stratum.engine.sweep import Circuit
 from stratum.engine.terms import PLOIDY, entry_count, table_copies, table_ways
+from stratum.runtime.padding import doubled, padded_to
 
 BLOCK = 8
 """A table is padded to whole blocks of entries, which share the factor's own numbers."""

@@ -15,9 +15,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from stratum.engine.dose_plan import BLOCK, DosePlan
-from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import added, row_of, rows_of
 from stratum.engine.sweep import ByMarker, sums, sums_and_posterior
+from stratum.runtime.precision import require_double_precision
 
 Kernel = Callable[[Array, Any, Any], Array]
 """Log probabilities from doses, and the `variables` and `constants` of their factors."""

@@ -15,7 +15,6 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from stratum.engine.plan import Plan
-from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import (
     LOG_TRUSTED,
     Message,
@@ -30,6 +29,7 @@ from stratum.engine.recursion import (
 )
 from stratum.engine.sweep import Circuit, sums_and_posterior
 from stratum.engine.terms import END_STATE, PLOIDY, table_copies
+from stratum.runtime.precision import require_double_precision
 
 LogTables = tuple[Partial, ...]
 """For each shape of factor, a function from a row to its log table, as [entries, draws]."""

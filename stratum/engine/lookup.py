@@ -8,10 +8,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from stratum.engine.compiling import jit_for_one_core
-from stratum.engine.padding import doubled, padded_to
 from stratum.engine.recursion import rows_of
-from stratum.engine.threads import in_threads
+from stratum.runtime.compiling import jit_for_one_core
+from stratum.runtime.padding import doubled, padded_to
+from stratum.runtime.threads import in_threads
 
 _MARKERS_AT_ONCE = 8
 _IN_CACHE = 64

@@ -19,7 +19,6 @@ import numpy as np
 from jaxtyping import Int
 
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.padding import doubled
 from stratum.engine.plan import end_to_end
 from stratum.engine.terms import (
     END_STATE,
@@ -32,6 +31,7 @@ from stratum.engine.terms import (
     listed_terms,
     message_length,
 )
+from stratum.runtime.padding import doubled
 
 Group = tuple[int, ...]
 """Unknowns whose copies are counted together."""

@@ -10,13 +10,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.graph import MarkerGraph
 from stratum.engine.moment_plan import CLEARED, ONE, TABLES, Group, Results, plan_moments
-from stratum.engine.padding import doubled, padded_to
-from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import LOG_TRUSTED, added, finite_or_zero, row_of, rows_of
 from stratum.engine.terms import END_STATE, Terms
+from stratum.runtime.compiling import jit_for_one_core
+from stratum.runtime.padding import doubled, padded_to
+from stratum.runtime.precision import require_double_precision
 
 
 class Moments(NamedTuple):

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from stratum.engine.graph import MarkerGraph
-from stratum.engine.padding import doubled, padded_to
 from stratum.engine.terms import (
     PLOIDY,
     Chunking,
@@ -21,6 +20,7 @@ from stratum.engine.terms import (
     term_count,
 )
 from stratum.errors import InputError
+from stratum.runtime.padding import doubled, padded_to
 
 MAX_TERMS = 200_000_000
 """The index tables take about 10 bytes a term, and several times that while they are built."""

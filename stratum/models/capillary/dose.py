@@ -19,10 +19,8 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from stratum.arrays import AnyArray
-from stratum.engine.compiling import jit_for_one_core
 from stratum.engine.genotype_sum import genotype_sum, stored_tables
 from stratum.engine.plan import Plan, plan_sum
-from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import rows_of
 from stratum.engine.terms import entry_count, table_copies
 from stratum.genetics.genotypes import Proposition
@@ -34,6 +32,8 @@ from stratum.models.capillary.positions import MarkerResponse
 from stratum.models.factored import Factored, MarkerSum, Peak
 from stratum.models.joint.likelihood import JointLikelihood, with_relative
 from stratum.models.mixture import REFERENCE_SIZE
+from stratum.runtime.compiling import jit_for_one_core
+from stratum.runtime.precision import require_double_precision
 
 _POSITIONS_A_MARKER = 20
 """Room enough, on average over a kit, that no real profile makes the program compile again."""

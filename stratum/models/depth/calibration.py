@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from stratum.components.noise import NOISE_HEIGHTS, pareto_weights
-from stratum.engine.fit import Fit, maximise
 from stratum.errors import FitError, InputError
 from stratum.genetics.calls import merged_calls
 from stratum.genetics.genotypes import Genotype
@@ -18,6 +17,7 @@ from stratum.genetics.kit import Threshold, thresholds_by_marker
 from stratum.genetics.names import AMELOGENIN, identity, is_sex_linked
 from stratum.genetics.sequences import blocks_of
 from stratum.genetics.stutter import product_of, stutter_type
+from stratum.inference.fit import Fit, maximise
 from stratum.models.depth.efficiency_fit import fit_efficiencies
 from stratum.models.depth.markers import MarkerCalibration
 from stratum.models.depth.seen import default_threshold

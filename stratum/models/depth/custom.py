@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Array
 
 from stratum.components.depth import Family
-from stratum.engine.precision import double_precision
 from stratum.errors import InputError
 from stratum.models.depth.euroformix import EuroformixModel
 from stratum.models.depth.parameters import NAMES, LogNormal
+from stratum.runtime.precision import double_precision
 
 
 @runtime_checkable

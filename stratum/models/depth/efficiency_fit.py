@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from stratum.components.depth import GAMMA
-from stratum.engine.compiling import jit_for_one_core
-from stratum.engine.fit import Fit, maximise
 from stratum.errors import FitError, InputError
+from stratum.inference.fit import Fit, maximise
+from stratum.runtime.compiling import jit_for_one_core
 
 FEWEST_SAMPLES = 5
 

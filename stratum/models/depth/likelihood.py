@@ -17,14 +17,14 @@ from stratum.components.depth import Family, Summary
 from stratum.engine.dose_plan import DoseMarker, DosePlan, plan_doses, table_starts
 from stratum.engine.dose_sum import Doses, Kernel, dose_sum, dose_tables
 from stratum.engine.graph import Factor, MarkerGraph, cheapest_order
-from stratum.engine.padding import doubled, padded_to
-from stratum.engine.precision import require_double_precision
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
 from stratum.genetics.names import identity
 from stratum.models.base import MixtureParameters
 from stratum.models.depth.parameters import SampleParameters
 from stratum.models.depth.seen import SeenAlleles
 from stratum.models.factored import REMAINDER, Factored, MarkerSum
+from stratum.runtime.padding import doubled, padded_to
+from stratum.runtime.precision import require_double_precision
 
 Flow = tuple[float, float, float]
 """The part of an allele's dose that reaches a position: a constant, and the multiples of the

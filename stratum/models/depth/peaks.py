@@ -6,11 +6,11 @@ import jax
 import numpy as np
 
 from stratum.components.depth import Family
-from stratum.engine.padding import in_blocks
 from stratum.engine.terms import table_copies
 from stratum.models.depth.likelihood import SEEN, MarkerSignal, PlannedMarker
 from stratum.models.depth.parameters import Sample
 from stratum.models.factored import MarkerSum, Peak
+from stratum.runtime.padding import in_blocks
 
 
 def depth_peaks(

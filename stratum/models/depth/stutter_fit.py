@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from stratum.components.special import log_gamma
-from stratum.engine.compiling import jit_for_one_core
-from stratum.engine.fit import Fit, maximise
-from stratum.engine.padding import doubled
+from stratum.inference.fit import Fit, maximise
+from stratum.runtime.compiling import jit_for_one_core
+from stratum.runtime.padding import doubled
 
 _SIGNIFICANT = 1.959963984540054
 """A slope this many standard errors above 0 has a two-sided p of 0.05."""

@@ -19,8 +19,8 @@ from stratum.components.gaussian import (
     log_reading,
     source,
 )
-from stratum.engine.fit import maximise
 from stratum.errors import FitError, InputError
+from stratum.inference.fit import maximise
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import MarkerGrid
 from stratum.models.gaussian.records import record_places

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Array
 
 from stratum.components.candidate import DROP_OUT, Candidate, Law
-from stratum.engine.cross_validation import Problem
+from stratum.inference.cross_validation import Problem
 from stratum.models.gaussian.records import COMPONENTS
 
 FEWEST_PEAKS = 20

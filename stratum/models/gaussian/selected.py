@@ -14,9 +14,9 @@ from stratum.components.candidate import Candidate
 from stratum.components.catalogue import CANDIDATES, PAPERS_CHOICE, Candidates, pick_candidates
 from stratum.components.gaussian import Source
 from stratum.components.heights import DISTRIBUTIONS
-from stratum.engine.cross_validation import fit_all
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import Genotype
+from stratum.inference.cross_validation import fit_all
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem_of, records_of
 from stratum.models.gaussian.filters import Filters

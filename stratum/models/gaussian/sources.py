@@ -17,8 +17,6 @@ from stratum.components.gaussian import (
     log_reading,
     log_reading_of_two,
 )
-from stratum.engine.padding import in_blocks
-from stratum.engine.traces import traced_once
 from stratum.genetics.calls import tallest_calls
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
@@ -34,6 +32,8 @@ from stratum.models.gaussian.filters import Filters
 from stratum.models.gaussian.records import COMPONENTS, Place
 from stratum.models.gaussian.simulation import simulate_peaks
 from stratum.models.mixture import REFERENCE_SIZE, Mixture
+from stratum.runtime.padding import in_blocks
+from stratum.runtime.traces import traced_once
 
 _POOL_BELOW = 0.01
 

@@ -11,8 +11,6 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from stratum.engine.circuit_plan import entry_room, plan_circuit
-from stratum.engine.padding import padded_to
-from stratum.engine.precision import require_double_precision
 from stratum.engine.recursion import rows_of
 from stratum.engine.sweep import Circuit, total
 from stratum.genetics.genotypes import Proposition
@@ -20,6 +18,8 @@ from stratum.genetics.names import AMELOGENIN
 from stratum.models.base import MixtureParameters
 from stratum.models.factored import Factored, MarkerSum
 from stratum.models.joint.factors import Part, entries_read, joint_graph
+from stratum.runtime.padding import padded_to
+from stratum.runtime.precision import require_double_precision
 
 
 class JointMarker(NamedTuple):

@@ -14,8 +14,7 @@ from stratum.components.background import (
     Site,
 )
 from stratum.components.molecules import log_peak
-from stratum.engine.padding import in_blocks
-from stratum.engine.regression import fit_records
+from stratum.inference.regression import fit_records
 from stratum.models.molecular.amounts import (
     Amounts,
     dosings,
@@ -25,6 +24,7 @@ from stratum.models.molecular.parameters import (
     Dosing,
 )
 from stratum.models.molecular.sites import Layout
+from stratum.runtime.padding import in_blocks
 
 _MAX_MARKER_RECORDS = 16_000
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(3)

@@ -15,11 +15,10 @@ from stratum.components.background import (
     backgrounds_at,
     log_background,
 )
-from stratum.engine.padding import in_blocks
-from stratum.engine.regression import fit_records
 from stratum.errors import InputError
 from stratum.genetics.calls import tallest_calls
 from stratum.genetics.genotypes import Genotype
+from stratum.inference.regression import fit_records
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.training import marker_grids
 from stratum.models.molecular.allele_fit import fit_alleles, marker_records
@@ -33,6 +32,7 @@ from stratum.models.molecular.parameters import (
     background_priors,
 )
 from stratum.models.molecular.sites import Layout, Peaks, distinct_dyes
+from stratum.runtime.padding import in_blocks
 
 _STRATUM_RECORDS = 6000
 """Commonplace background records are thinned to about this many of a kind, and weighted up."""

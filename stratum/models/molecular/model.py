@@ -19,8 +19,6 @@ from stratum.components.background import (
     backgrounds_at,
 )
 from stratum.components.molecules import log_peak
-from stratum.engine.padding import in_blocks
-from stratum.engine.traces import traced_once
 from stratum.genetics.calls import called
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
@@ -43,6 +41,8 @@ from stratum.models.molecular.off_ladder import name_off_ladder
 from stratum.models.molecular.parameters import AlleleParameters, Dosing, MolecularParameters
 from stratum.models.molecular.simulation import alleles_at, simulate_peaks
 from stratum.models.molecular.sites import Layout
+from stratum.runtime.padding import in_blocks
+from stratum.runtime.traces import traced_once
 
 _POOL_BELOW = 0.03
 _LARGEST_LOADING = 0.6

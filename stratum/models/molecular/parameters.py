@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from stratum.arrays import AnyArray
 from stratum.components.background import COVARIATES, KNOTS, BackgroundParameters
 from stratum.components.molecules import PeakShape
-from stratum.engine.regression import Prior
+from stratum.inference.regression import Prior
 
 
 class Dosing(NamedTuple):

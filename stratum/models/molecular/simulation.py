@@ -9,13 +9,13 @@ import pandas as pd
 from jaxtyping import Array
 
 from stratum.components.background import Site, background_at, true_size_sd
-from stratum.engine.padding import in_blocks
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.capillary.simulation import peak_table
 from stratum.models.mixture import Mixture
 from stratum.models.molecular.amounts import USUAL_SCATTER, Amounts, dosings
 from stratum.models.molecular.parameters import AlleleParameters, MolecularParameters
 from stratum.models.molecular.sites import Layout, Peaks
+from stratum.runtime.padding import in_blocks
 
 _GENERATIONS = 3
 """Artefacts of alleles, of those artefacts, and of those in turn. Later ones are below 1 RFU."""

@@ -1,1 +1,0 @@
-"""Repeatable runs of analyses from a config, and reports of their results."""

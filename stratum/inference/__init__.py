@@ -1,0 +1,1 @@
+"""For any likelihood: maximise, integrate, sample and cross-validate."""

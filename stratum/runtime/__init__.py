@@ -1,0 +1,1 @@
+"""Where and how programs run: devices, the compile cache, batches and checkpoints."""

@@ -1,0 +1,143 @@
+"""The same question for many samples, none of which can stop the others."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from threading import Lock
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from stratum.digests import digest, has_foreign_code
+from stratum.errors import InputError, StratumError
+from stratum.genetics.genotypes import Proposition
+from stratum.io.checkpoints import Checkpoint
+from stratum.models.base import Evidence
+from stratum.reports.display import with_progress
+from stratum.runtime.workers import Workers, in_this_process, on_dask
+
+OK = "ok"
+_UNEXPECTED = "unexpected error"
+_LARGE_BYTES = 1e9
+_ONE_AT_A_TIME = Lock()
+
+
+class Outcome(NamedTuple):
+    """One sample's result, in a form that JSON keeps exactly."""
+
+    columns: Mapping[str, Any]
+    notes: Sequence[Sequence[str]] = ()
+    settings: Mapping[str, Any] | None = None
+    failure: str | None = None
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, notes: Sequence[tuple[str, str]]) -> "Outcome":
+        return cls({name: own.to_numpy() for name, own in rows.items()}, notes)
+
+    @classmethod
+    def failed(cls, reason: str) -> "Outcome":
+        return cls({"status": [reason]}, failure=reason)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How a batch runs. None of this changes a result."""
+
+    workers: int | None = None
+    progress: bool = True
+    scheduler: Any = None
+    checkpoint: str | Path | None = None
+    device: str | None = None
+    """For a cluster's workers. Threads here take the caller's."""
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"the workers must be positive, not {self.workers}")
+
+    def run(
+        self, label: str, job: partial[Outcome], samples: Mapping[str, Any]
+    ) -> dict[str, Outcome]:
+        """`job` of each sample, in order. Its keywords are all else that a result depends on."""
+        saved, done = None, {}
+        if self.checkpoint is not None:
+            saved = Checkpoint(self.checkpoint, _digests(label, job.keywords, samples))
+            done = {name: Outcome(*own) for name, own in saved.finished().items()}
+        left = [name for name in samples if name not in done]
+        with self._workers(partial(_attempt, job)) as workers:
+            ended = _as_they_end(workers, ((name, samples[name]) for name in left))
+            for name, outcome in with_progress(ended, len(left), label, self.progress):
+                done[name] = outcome
+                # Running out of memory, or losing a worker, may not happen next time.
+                if saved and not (outcome.failure or "").startswith(_UNEXPECTED):
+                    saved.add(name, outcome)
+        return {name: done[name] for name in samples}
+
+    def _workers(self, job: partial[Outcome]) -> AbstractContextManager[Workers]:
+        if self.scheduler is None:
+            return in_this_process(job, self.workers)
+        return on_dask(job, self.scheduler, self.workers, self.device)
+
+
+def _digests(label: str, keywords: Mapping[str, Any], samples: Mapping[str, Any]) -> dict[str, str]:
+    if has_foreign_code(keywords):
+        raise InputError("a checkpoint cannot tell whether your own model has changed; do without")
+    inputs = {"analysis": label, "version of stratum": version("stratum-dna"), **keywords}
+    # So that a message can say which of its settings has changed.
+    inputs |= vars(inputs.pop("searcher")) if "searcher" in inputs else {}
+    # A file may be moved or renamed.
+    kind = (
+        "profiles"
+        if isinstance(next(iter(samples.values())), pd.DataFrame)
+        else "profiles or truth"
+    )
+    inputs[kind] = [(name, digest(_without_files(own))) for name, own in samples.items()]
+    return {name.replace("_", " "): digest(own) for name, own in inputs.items()}
+
+
+def _without_files(item: Any) -> Any:
+    if isinstance(item, pd.DataFrame):
+        return item.drop(columns="file").reset_index(drop=True)
+    return [_without_files(item[0]), *item[1:]]
+
+
+def _attempt(job: partial[Outcome], item: Any) -> Outcome:
+    try:
+        return job(item)
+    except StratumError as error:
+        return Outcome.failed(str(error))
+    except Exception as error:
+        return _unexpected(error)
+
+
+def _unexpected(error: BaseException) -> Outcome:
+    return Outcome.failed(f"{_UNEXPECTED}: {type(error).__name__}: {error}".partition("\n")[0])
+
+
+def _as_they_end(
+    workers: Workers, samples: Iterator[tuple[str, Any]]
+) -> Iterator[tuple[str, Outcome]]:
+    """Only a few are handed out at a time, so that memory does not grow with the batch."""
+    running: dict[Future, str] = {}
+    while True:
+        room = max(workers.at_once() - len(running), 0)
+        running |= {workers.submit(item): name for name, item in islice(samples, room)}
+        if not running:
+            return
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            if future.cancelled():
+                raise StratumError("the scheduler has dropped the batch; run it again")
+            # Dask gives up on a sample that has killed several workers.
+            if type(error := future.exception()).__name__ == "KilledWorker":
+                yield running.pop(future), _unexpected(error)  # type: ignore[arg-type]
+            else:
+                yield running.pop(future), future.result()
+
+
+def room_for(evidence: Evidence, proposition: Proposition) -> AbstractContextManager[Any]:
+    """Large sums take turns."""
+    return _ONE_AT_A_TIME if evidence.memory(proposition) > _LARGE_BYTES else nullcontext()
