@@ -25,9 +25,9 @@ VARIANTS = {
     "50-rfu": ("molecular", None, 50),
     "50-profiles-50-rfu": ("molecular", 50, 50),
 }
-RUNS = [f"{own}:{variant}" for variant in list(VARIANTS)[:3] for own in MAIN]
+RUNS = [f"{name}:{variant}" for variant in list(VARIANTS)[:3] for name in MAIN]
 RUNS += [f"{MAIN[1]}:50-rfu", f"{MAIN[0]}:50-profiles-50-rfu"]
-RUNS += [f"{own}:molecular" for own in OTHERS]
+RUNS += [f"{name}:molecular" for name in OTHERS]
 RESULTS = Path("results/accuracy")
 
 
@@ -71,7 +71,9 @@ def report(folder: Path, out: Path, in_detail: bool) -> None:
     # Choices were made on every other donor combination of each number. The rest were held out.
     truth = score.samples
     chosen = [
-        d for _, own in truth.groupby("contributors") for d in sorted(set(own["donors"]))[::2]
+        d
+        for _, samples in truth.groupby("contributors")
+        for d in sorted(set(samples["donors"]))[::2]
     ]
     for name, half in truth.groupby(
         truth["donors"].isin(chosen).map({True: "development", False: "held out"})
@@ -87,7 +89,7 @@ def report_allele_count(profiles: Path, score: stratum.Score) -> None:
     for threshold in (10, 20, 30, 50, 75, 100, 150, 200):
         counts = stratum.maximum_allele_count(profiles, threshold).clip(1, 5)
         scores[threshold] = score.samples.assign(correct=counts == score.samples["contributors"])
-    threshold = max(scores, key=lambda own: scores[own]["correct"].mean())
+    threshold = max(scores, key=lambda threshold: scores[threshold]["correct"].mean())
     best = stratum.Score(scores[threshold])
     print(f"allele count at {threshold} RFU:", best.summary.loc["accuracy"].round(3).to_dict())
     print("by number", best.by_contributors["accuracy"].round(3).tolist())

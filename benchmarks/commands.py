@@ -39,7 +39,7 @@ def prepare(data: Path) -> None:
     people = stratum.read_genotypes(folder.parent / "genotypes.xlsx")
     genotype_table(people).to_csv("people.csv", index=False)
     singles, mixed = (
-        pd.read_csv(folder / f"{own}.csv.gz", dtype=str) for own in ("calibration", "evaluation")
+        pd.read_csv(folder / f"{name}.csv.gz", dtype=str) for name in ("calibration", "evaluation")
     )
     truth = pd.read_csv(folder / "truth.csv").sample(frac=1, random_state=0)
     truth.to_csv("truth.csv", index=False)
@@ -140,7 +140,7 @@ def work(size: int) -> list[tuple[str, str, list, dict]]:
 
 def measure(name: str, files: list, options: dict) -> list[str]:
     words = [Path(sys.executable).with_name("stratum"), name, *np.ravel(files)]
-    words += [str(own) for key, value in options.items() for own in (f"--{key}", value)]
+    words += [str(word) for key, value in options.items() for word in (f"--{key}", value)]
     seconds, peak = [], 0
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache"}
@@ -164,7 +164,10 @@ def measure(name: str, files: list, options: dict) -> list[str]:
     )
     for state in ("cold", "warm") * (name == "run"):
         Path(state).rename(tempfile.mkdtemp(dir="."))
-    return [*(f"{own:.1f}" if own > 0.95 else f"{own:.2f}" for own in seconds), f"{peak / 1e6:.1f}"]
+    return [
+        *(f"{taken:.1f}" if taken > 0.95 else f"{taken:.2f}" for taken in seconds),
+        f"{peak / 1e6:.1f}",
+    ]
 
 
 if __name__ == "__main__":

@@ -46,11 +46,11 @@ def count(data: Path, model: str, maximum: str, noise: str = "") -> None:
     path = RESULTS / f"mixtures-{model}-{maximum}{noise}.csv"
     RESULTS.mkdir(exist_ok=True)
     table = pd.read_csv(path) if path.exists() else pd.DataFrame({"sample": []})
-    for name, own in peaks.groupby("sample"):
+    for name, profile in peaks.groupby("sample"):
         if name not in set(table["sample"]):
             start = time.process_time()
             result = stratum.noc(
-                own,
+                profile,
                 frequencies=frequencies,
                 max_contributors=int(maximum),
                 progress=False,
@@ -85,8 +85,11 @@ def maxima(data: Path, cases: int = 150, starts: int = 24) -> None:
         model = stratum.choose_model(**options)
         evidence = model.observe(peaks[peaks["sample"] == name], frequencies, hp.people)
         for estimate in maximised(evidence, [hp, hd], MixturePrior()):
-            own = estimate.proposition
-            landscape, values = Landscape(evidence, evidence.likelihood(own), own, 0), []
+            proposition = estimate.proposition
+            landscape, values = (
+                Landscape(evidence, evidence.likelihood(proposition), proposition, 0),
+                [],
+            )
             for start in range(starts):
                 point = landscape.first_guess()
                 point[:count] = np.sqrt(rng.dirichlet(np.full(count, [1, 0.4][start % 2])))
@@ -95,7 +98,7 @@ def maxima(data: Path, cases: int = 150, starts: int = 24) -> None:
                 (estimate.log_likelihood - max(values), np.mean(values < np.max(values) - 0.01))
             )
             if gaps[-1][0] < -0.01:
-                print(f"{model.name}, {name}, {own}: {gaps[-1][0]:.2f}", flush=True)
+                print(f"{model.name}, {name}, {proposition}: {gaps[-1][0]:.2f}", flush=True)
     below, single = np.transpose(gaps)
     print(f"{(below < -0.01).sum()} of {len(gaps)} maxima are over 0.01 below the best start's")
     print(f"{(below > 0.01).sum()} are over 0.01 above; one start misses {single.mean():.1%}")

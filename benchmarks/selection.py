@@ -51,12 +51,12 @@ def study(data: Path, candidates: str = "paper", group: str = "peak") -> None:
         sets[name] = stratum.select(
             records_of(data, name), candidates=candidates.split(","), group=group
         )
-        names = " ".join(own.name for own in sets[name].selected)
+        names = " ".join(candidate.name for candidate in sets[name].selected)
         print(f"{time.perf_counter() - start:.0f} s, {name}: {names}", flush=True)
     pooled = stratum.Selection.pooled(sets)
     pooled.save(RESULTS / f"selection-{candidates[:20]}-{group}")
     print(pooled, pooled.counts.pivot(index="set", columns="component").to_string(), sep="\n")
-    print("For mixtures:", *(own.name for own in pooled.for_mixtures))
+    print("For mixtures:", *(candidate.name for candidate in pooled.for_mixtures))
     seconds = f"{time.perf_counter() - start:.0f} s, {time.process_time():.0f} CPU-s"
     print(f"{len(pooled.fits)} fits in {seconds}")
 
@@ -74,12 +74,14 @@ def beside_scipy(data: Path, name: str = "identifiler-plus/10s") -> None:
         start = time.process_time()
         with jax.enable_x64():
             theirs = fit_by_scipy(selection, with_folds(records, 10, "peak", 0), candidate)
-        own = selection.fits.loc[theirs.index]
-        gain = own["trained"] - theirs["trained"]
+        our_fits = selection.fits.loc[theirs.index]
+        gain = our_fits["trained"] - theirs["trained"]
         rows[candidate] = {
             "scipy seconds": time.process_time() - start,
-            "largest gap in a fold's error": (fold_errors(own) - fold_errors(theirs)).abs().max(),
-            "fits": len(own),
+            "largest gap in a fold's error": (fold_errors(our_fits) - fold_errors(theirs))
+            .abs()
+            .max(),
+            "fits": len(our_fits),
             "ours higher": int((gain > 1e-3).sum()),
             "ours lower": int((gain < -1e-3).sum()),
         }

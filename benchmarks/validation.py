@@ -30,10 +30,10 @@ def resumed(name: str, peaks: pd.DataFrame, truth: pd.DataFrame, at_once=10, **o
     folder, tables = RESULTS / name, []
     folder.mkdir(parents=True, exist_ok=True)
     for start in range(0, len(truth), at_once):
-        path, own = folder / f"{start}.csv", truth[start : start + at_once]
+        path, batch = folder / f"{start}.csv", truth[start : start + at_once]
         if not path.exists():
-            began, runs = time.perf_counter(), peaks[peaks["sample"].isin(own["sample"])]
-            table = stratum.validate(runs, truth=own, progress=False, **options).comparisons
+            began, runs = time.perf_counter(), peaks[peaks["sample"].isin(batch["sample"])]
+            table = stratum.validate(runs, truth=batch, progress=False, **options).comparisons
             table.assign(seconds=(time.perf_counter() - began) / len(table)).to_csv(
                 path, index=False
             )
@@ -45,7 +45,7 @@ def resumed(name: str, peaks: pd.DataFrame, truth: pd.DataFrame, at_once=10, **o
 
 def report(result: stratum.Validation, name: str) -> None:
     tables = result.rates, result.calibration, result.differences
-    print(result, *(own.round(4) for own in tables), sep="\n")
+    print(result, *(table.round(4) for table in tables), sep="\n")
     result.save(RESULTS / name)
 
 
@@ -61,7 +61,7 @@ def globalfiler(data: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict]:
     return stratum.read_profiles(folder / "25s" / "evaluation.csv.gz"), truth, options
 
 
-def own_template(row: pd.Series) -> float:
+def donor_template(row: pd.Series) -> float:
     """A contributor's picograms, by the ratio in the sample's name. For others, the mean."""
     donors, ratio = re.search(r"0003-([\d_]+)-([\d;]+)-|$", row["sample"]).groups()
     share = 1 / row["true_contributors"]
@@ -77,7 +77,7 @@ def provedit(data: Path) -> None:
     options |= {"calibration": "globalfiler", "max_contributors": 5}
     result = resumed("provedit-molecular", peaks, truth, 24, **options)
     report(result, "provedit")
-    picograms = result.comparisons.apply(own_template, axis=1).rename("pg")
+    picograms = result.comparisons.apply(donor_template, axis=1).rename("pg")
     print(result.by(pd.cut(picograms, [0, 16, 32, 64, 128, np.inf], right=False)))
     print(result.by("true_contributors"), f"{picograms.isna().sum()} have no template", sep="\n")
     false = result.comparisons[~result.comparisons["contributor"]]
@@ -89,7 +89,9 @@ def euroformix(data: Path) -> None:
     peaks, truth, options = globalfiler(data)
     drawn = truth[truth["contributors"] > 1].sample(40, random_state=0).sort_values("contributors")
     models = {"molecular": {"calibration": "globalfiler"}, "euroformix": EUROFORMIX}
-    studies = [resumed(f"forty-{n}", peaks, drawn, 2, **options | own) for n, own in models.items()]
+    studies = [
+        resumed(f"forty-{n}", peaks, drawn, 2, **options | model) for n, model in models.items()
+    ]
     result = stratum.compare(studies)
     print(drawn["contributors"].value_counts(), result.by("contributors"), sep="\n")
     report(result, "forty")
@@ -114,12 +116,12 @@ def alone(data: Path) -> None:
         found = stratum.search(runs, contributors=count, **options)
         table = found.table
         within = table[table["log10_lr"].between(-2, 10)].sample(frac=1, random_state=0)[:3]
-        for own in pd.concat([within, table[table["log10_lr"] < -2][:1]]).itertuples():
+        for row in pd.concat([within, table[table["log10_lr"] < -2][:1]]).itertuples():
             one = stratum.lr(
-                runs, poi=own.reference, contributors=count, method="integrate", **options
+                runs, poi=row.reference, contributors=count, method="integrate", **options
             )
             rows.append(
-                (found.settings["model"], sample, own.reference, own.log10_lr, one.log10_lr)
+                (found.settings["model"], sample, row.reference, row.log10_lr, one.log10_lr)
             )
             print(*rows[-1], flush=True)
     table = pd.DataFrame(rows, columns=["model", "sample", "reference", "search", "alone"])
@@ -134,7 +136,7 @@ def transforms(data: Path) -> None:
     training = folder / "25s/calibration.csv.gz", folder / "genotypes.xlsx"
     gaussian = stratum.calibrate(*training, folder / "25s/calibration_donors.csv", model="gaussian")
     models = {"molecular": {"calibration": "globalfiler"}, "gaussian": {"calibration": gaussian}}
-    models = {name: own | {"frequencies": "nist1036"} for name, own in models.items()}
+    models = {name: model | {"frequencies": "nist1036"} for name, model in models.items()}
     models["euroformix"] = EUROFORMIX | {"frequencies": "nist1036", "stutter": "both"}
     for name in DEPTH_MODELS[:2]:
         _, _, frequencies, options = study(data, name)
@@ -144,11 +146,11 @@ def transforms(data: Path) -> None:
             contributors=2, samples=30, amplitude=(500, 4000), cv=0.25, **options
         )
         runs = drawn.profiles.groupby("sample")
-        fits = [stratum.diagnose(own, contributors=2, **options) for _, own in runs]
-        peaks = pd.concat([own.peaks for own in fits])
+        fits = [stratum.diagnose(run, contributors=2, **options) for _, run in runs]
+        peaks = pd.concat([fit.peaks for fit in fits])
         distance, p_value = kolmogorov_smirnov(peaks["transform"])
         tails = (peaks["transform"] < 0.01).mean(), (peaks["transform"] > 0.99).mean()
-        rejected = sum(own.p_value < 0.05 for own in fits)
+        rejected = sum(fit.p_value < 0.05 for fit in fits)
         print(
             f"{name}: {len(peaks)} peaks, distance {distance:.3f} (p = {p_value:.2g}), "
             f"{tails[0]:.1%} below 0.01, {tails[1]:.1%} above 0.99, {rejected} samples at p < 0.05",

@@ -65,7 +65,7 @@ def build_kits(data: Path) -> None:
 def build_counts(workbook: Path) -> None:
     sheets = pd.read_excel(workbook, sheet_name=None, header=None, dtype=object)
     for name, population in SHEETS.items():
-        (sheet,) = (own for title, own in sheets.items() if f" {population}," in title)
+        (sheet,) = (sheet for title, sheet in sheets.items() if f" {population}," in title)
         people = stratum.read_genotypes(sheet).values()
         counts = Counter((m, a) for person in people for m, pair in person.items() for a in pair)
         rows = sorted(counts.items(), key=lambda item: (item[0][0], float(item[0][1])))

@@ -16,25 +16,27 @@ _LIBRARIES = ("stratum", "builtins", "collections", "functools", "jax", "jaxlib"
 def digest(value: Any) -> str:
     """It does not follow what code refers to, so is only whole without foreign code."""
     found = hashlib.sha256()
-    for own in _walk(value):
-        part = _own_bytes(own)
+    for node in _walk(value):
+        part = _shallow_bytes(node)
         found.update(b"%d:%b" % (len(part), part))
     return found.hexdigest()
 
 
 def has_foreign_code(value: Any) -> bool:
     """Whether it holds a user's own function, or an object of their own class."""
-    owners = (own if isinstance(own, FunctionType | type) else type(own) for own in _walk(value))
-    return any(own.__module__.partition(".")[0] not in _LIBRARIES for own in owners)
+    owners = (
+        node if isinstance(node, FunctionType | type) else type(node) for node in _walk(value)
+    )
+    return any(owner.__module__.partition(".")[0] not in _LIBRARIES for owner in owners)
 
 
 def _walk(value: Any) -> Iterator[Any]:
     yield value
-    for own in _inside(value) or ():
-        yield from _walk(own)
+    for child in _inside(value) or ():
+        yield from _walk(child)
 
 
-def _own_bytes(value: Any) -> bytes:
+def _shallow_bytes(value: Any) -> bytes:
     if isinstance(value, bytes):
         return value
     if isinstance(value, pd.DataFrame | pd.Series):
@@ -60,13 +62,13 @@ def _inside(value: Any) -> list[Any] | None:
     if isinstance(value, Set):
         return sorted(map(digest, value))
     if is_dataclass(value):
-        return [getattr(value, own.name) for own in fields(value)]
+        return [getattr(value, field.name) for field in fields(value)]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, FunctionType):
-        cells = [own.cell_contents for own in value.__closure__ or ()]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
         # A function that calls itself is among its own cells.
-        return [value.__code__, value.__defaults__, [own for own in cells if own is not value]]
+        return [value.__code__, value.__defaults__, [cell for cell in cells if cell is not value]]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
     if isinstance(value, partial):

@@ -29,7 +29,7 @@ KIT = pd.DataFrame(
 def frequencies(kind):
     rng, alleles = np.random.default_rng(0), ALLELES[kind]
     shares = rng.dirichlet(np.full(len(alleles), 8.0), len(MARKERS))
-    tables = [dict(zip(alleles, own.tolist(), strict=True)) for own in shares]
+    tables = [dict(zip(alleles, row.tolist(), strict=True)) for row in shares]
     return Frequencies(dict(zip(MARKERS, tables, strict=True)))
 
 

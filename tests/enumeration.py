@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 def genotype_tuples(frequencies, copies, theta=0.0, typed=0.0):
     """Yield each way that the unknowns can draw: copies[unknown, allele], and its log prior."""
     alleles = len(frequencies)
-    owners = [person for person, own in enumerate(copies) for _ in range(own)]
+    owners = [person for person, count in enumerate(copies) for _ in range(count)]
     found = {}
     for draws in product(range(alleles), repeat=len(owners)):
         seen = np.zeros(alleles) + typed

@@ -26,18 +26,18 @@ def fit_by_scipy(selection, records, name):
     `records` has the selection's folds in a column `fold`.
     """
     candidate = selection.candidates[name]
-    rivals = [own for own in selection.candidates.values() if own.part == candidate.part]
+    rivals = [rival for rival in selection.candidates.values() if rival.part == candidate.part]
     groups = records_of(records, rivals).groupby(["component", "marker"], observed=True)
     fits, rows = selection.fits[selection.fits["candidate"] == name], []
     signed, fraction = candidate.form.kinds
-    for key, own in fits.groupby(["component", "marker"], sort=False):
+    for key, group in fits.groupby(["component", "marker"], sort=False):
         columns, folds, starts = problem_of(candidate, groups.get_group(key))
         at = np.arange(doubled(512, len(folds)))
         columns, folds = (
             jnp.array(columns[:, at % len(folds)]),
             np.where(at < len(folds), folds[at % len(folds)], -1),
         )
-        for fold in own["fold"]:
+        for fold in group["fold"]:
             trained, found = (folds != fold) & (folds >= 0), []
             for scales in starts:
                 data = scales, columns, jnp.array(trained / trained.sum())

@@ -10,11 +10,11 @@ import stratum
 def disagreements(calls, truth):
     """Under the best one-to-one matching of each marker's bins."""
     wrong = pd.Series(False, calls.index)
-    for _, own in calls.assign(truth=np.asarray(truth)).groupby("marker"):
-        table = pd.crosstab(own["allele"], own["truth"])
+    for _, rows in calls.assign(truth=np.asarray(truth)).groupby("marker"):
+        table = pd.crosstab(rows["allele"], rows["truth"])
         ours, theirs = linear_sum_assignment(table, maximize=True)
         matched = dict(zip(table.index[ours], table.columns[theirs], strict=True))
-        wrong[own.index] = own["allele"].map(matched) != own["truth"]
+        wrong[rows.index] = rows["allele"].map(matched) != rows["truth"]
     return wrong
 
 
@@ -58,11 +58,11 @@ def allelic_peaks(data, injection):
     ].to_dict()
     peaks = stratum.read_profiles([files / "calibration.csv.gz", files / "evaluation.csv.gz"])
     peaks = peaks[peaks["height"] > 500]
-    own = [
+    allelic = [
         any(allele in people[donor].get(marker, ()) for donor in donors[sample].split())
         for sample, marker, allele in peaks[["sample", "marker", "allele"]].to_numpy()
     ]
-    return peaks[own].reset_index(drop=True)
+    return peaks[allelic].reset_index(drop=True)
 
 
 def sperm_whales(data, sample_column, **options):

@@ -24,12 +24,12 @@ def test_least_squares_equals_trying_every_offset_and_drift():
     sizes = 100 + repeats[markers] * 1.03 * rng.integers(12, size=120) + rng.normal(0, 0.3, 120)
     fits = least_squares(sizes, markers, repeats)
     for marker, repeat in enumerate(repeats):
-        own = sizes[markers == marker]
+        at_marker = sizes[markers == marker]
         for at, drift in enumerate(DRIFTS):
             width = repeat * (1 + drift)
-            lowest = own.min() - width + np.arange(0, width - 1e-9, 0.01)[:, None]
-            midpoints = lowest + width * (np.floor((own - lowest) / width) + 0.5)
-            expected = 2 * np.sqrt(((own - midpoints) ** 2).mean(axis=1).min()) / repeat
+            lowest = at_marker.min() - width + np.arange(0, width - 1e-9, 0.01)[:, None]
+            midpoints = lowest + width * (np.floor((at_marker - lowest) / width) + 0.5)
+            expected = 2 * np.sqrt(((at_marker - midpoints) ** 2).mean(axis=1).min()) / repeat
             assert fits.s_w[at, marker] == pytest.approx(expected, abs=1e-9)
 
 
@@ -119,7 +119,7 @@ def test_plates_of_different_populations_are_not_shifted_onto_each_other():
 def test_samples_in_two_runs_settle_a_shift_that_frequencies_cannot():
     flat = np.full(15, 1 / 15)
     first, second = (simulated(people=30, shares=flat, seed=seed) for seed in (0, 1))
-    again = pd.concat([second, first[:8]]).assign(run="other", size=lambda own: own["size"] + 1.4)
+    again = pd.concat([second, first[:8]]).assign(run="other", size=lambda rows: rows["size"] + 1.4)
     assert errors(pd.concat([first, again], ignore_index=True), repeat=2)[1] == 0
 
 
@@ -206,7 +206,7 @@ def raw(profiles, shift=0.0):
 def test_raw_sizes_go_through_calibrate_noc_and_lr(lab, tmp_path):
     singles, mixture = lab
     strongest = singles.truth.nlargest(3, "amplitude")
-    controls = {own.sample: singles.genotypes[own.donors] for own in strongest.itertuples()}
+    controls = {row.sample: singles.genotypes[row.donors] for row in strongest.itertuples()}
     binned = stratum.bin(raw(singles.profiles), repeat={"default": 4, "amel": 6}, controls=controls)
     binned.save(tmp_path / "singles.csv")
     stratum.bin(raw(mixture.profiles, shift=0.3), bins=binned.bins).save(tmp_path / "case.csv")
@@ -239,6 +239,6 @@ def test_a_bins_file_names_alleles_and_a_wrong_control_is_refused(tmp_path):
     with pytest.raises(stratum.InputError, match="marker M: most sizes lie outside"):
         stratum.bin(table, names=kit.assign(Size=kit["Size"] + 1.7))
     people = table.drop_duplicates(["sample", "bases"]).groupby("sample")["bases"].agg(tuple)
-    pair = people[people.map(lambda own: set(own) == {152, 164})].index[0]
+    pair = people[people.map(lambda bases: set(bases) == {152, 164})].index[0]
     with pytest.raises(stratum.InputError, match="marker M: by the names"):
         stratum.bin(table, repeat=4, controls={pair: {"M": ("6", "7")}})

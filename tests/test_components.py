@@ -43,7 +43,7 @@ def molecular_peak(x):
     return molecules.log_peak(shape, 3 * x, 20.0, background_of(x), 55.0, 0.5)
 
 
-COMPONENTS = {name: of_candidate(own) for name, own in stratum.CANDIDATES.items()}
+COMPONENTS = {name: of_candidate(candidate) for name, candidate in stratum.CANDIDATES.items()}
 for name, law in heights.DISTRIBUTIONS.items():
     COMPONENTS[f"{name} density"] = lambda x, law=law: law.log_density(55.0, 60 * x, 20 * x)
     COMPONENTS[f"{name} cdf"] = lambda x, law=law: law.log_cdf(55.0, 60 * x, 20 * x)
@@ -77,11 +77,11 @@ def test_the_laws_of_heights_have_the_mean_and_sd_that_they_are_given():
     laws = {"normal": stats.norm(60, 30), "gamma": stats.gamma(4, scale=15)}
     laws["log-normal"] = stats.lognorm(variance**0.5, scale=60 * np.exp(-variance / 2))
     for name, exact in laws.items():
-        own, rng = heights.DISTRIBUTIONS[name], np.random.default_rng(0)
+        law, rng = heights.DISTRIBUTIONS[name], np.random.default_rng(0)
         assert exact.stats() == pytest.approx((60, 900))
-        np.testing.assert_allclose(own.log_density(y, 60.0, 30.0), exact.logpdf(y))
-        np.testing.assert_allclose(own.log_cdf(y, 60.0, 30.0), exact.logcdf(y), 1e-7, 1e-12)
-        assert stats.kstest([own.draw(60, 30, rng) for _ in range(2000)], exact.cdf).pvalue > 0.01
+        np.testing.assert_allclose(law.log_density(y, 60.0, 30.0), exact.logpdf(y))
+        np.testing.assert_allclose(law.log_cdf(y, 60.0, 30.0), exact.logcdf(y), 1e-7, 1e-12)
+        assert stats.kstest([law.draw(60, 30, rng) for _ in range(2000)], exact.cdf).pvalue > 0.01
 
 
 def test_no_other_optimiser_is_used():

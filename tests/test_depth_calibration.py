@@ -107,12 +107,12 @@ def test_ratios_become_proportions():
 
 
 def test_a_higher_threshold_thins_the_noise():
-    own = assays.calibration("snps").model.markers["M0"]
+    marker = assays.calibration("snps").model.markers["M0"]
     rng = np.random.default_rng(0)
     heights = np.arange(11, 1001)
     kept = (heights**-4.0)[heights >= 15].sum() / (heights**-4.0).sum()
     left = rng.binomial(rng.geometric(0.8, 200_000) - 1, kept)
-    assert own.at_threshold(15).noise_p == pytest.approx((left == 0).mean(), abs=0.002)
+    assert marker.at_threshold(15).noise_p == pytest.approx((left == 0).mean(), abs=0.002)
 
 
 def test_too_few_profiles_and_missing_genotypes_are_refused():

@@ -24,10 +24,10 @@ def fits(shared):
         grids, kit = list(grids), protocol.kit
         filled = {grid.marker: grid.heights.any(axis=1) for grid in grids}
         for grid in grids:
-            own = kit[grid.marker]
-            dye = [m for m in filled if kit[m].dye == own.dye]
-            below = np.any([filled[m] for m in dye if kit[m].centre <= own.centre], axis=0)
-            above = np.any([filled[m] for m in dye if kit[m].centre >= own.centre], axis=0)
+            marker = kit[grid.marker]
+            dye = [m for m in filled if kit[m].dye == marker.dye]
+            below = np.any([filled[m] for m in dye if kit[m].centre <= marker.centre], axis=0)
+            above = np.any([filled[m] for m in dye if kit[m].centre >= marker.centre], axis=0)
             kept = below & above & (np.sum([filled[m] for m in dye], axis=0) >= 2)
             yield grid._replace(
                 **{f: getattr(grid, f)[kept] for f in ("samples", "heights", "copies")}
@@ -45,7 +45,7 @@ def fits(shared):
         )
         ours = stratum.calibrate(*(folder / name for name in files), model="gaussian").parameters
     theirs = json.loads((shared / "peers/nocit-calibration.json").read_text())["loci"]
-    return ours, records, {marker_name(marker): own for marker, own in theirs.items()}
+    return ours, records, {marker_name(marker): fields for marker, fields in theirs.items()}
 
 
 def agree(ours, names, theirs):
@@ -58,9 +58,9 @@ def test_stutter_heights_and_noise_rates_agree(fits):
     for marker, peer in theirs.items():
         assert agree(ours.loc[marker, "noise"], ["drop_out"], np.array(peer["NOISE_DO"]["params"]))
         for key, component in NAMES.items() if marker != "AMEL" else ():
-            own = ours.loc[marker, component]
-            assert (own.peaks, own.records) == (peer[key]["n"], peer[key + "_DO"]["n"])
-            assert agree(own, calibration.PARAMETERS[:4], np.array(peer[key]["params"])), marker
+            fit = ours.loc[marker, component]
+            assert (fit.peaks, fit.records) == (peer[key]["n"], peer[key + "_DO"]["n"])
+            assert agree(fit, calibration.PARAMETERS[:4], np.array(peer[key]["params"])), marker
 
 
 def test_stutter_drop_out_agrees_wherever_nocit_reached_the_maximum(fits):
@@ -68,10 +68,10 @@ def test_stutter_drop_out_agrees_wherever_nocit_reached_the_maximum(fits):
     short = []
     for marker, peer in theirs.items():
         for key, component in NAMES.items() if marker != "AMEL" else ():
-            own, curve = ours.loc[marker, component], np.abs(peer[key + "_DO"]["params"])
-            if not agree(own, calibration.PARAMETERS[4:], curve):
+            fit, curve = ours.loc[marker, component], np.abs(peer[key + "_DO"]["params"])
+            if not agree(fit, calibration.PARAMETERS[4:], curve):
                 parents, heights, _ = records[marker][component]
-                curves = np.array([curve, [own.drop_out, own.drop_out_decay]])
+                curves = np.array([curve, [fit.drop_out, fit.drop_out_decay]])
                 absent = curves[:, :1] * np.exp(-curves[:, 1:] * parents)
                 nocit, stratum_ = np.log(np.where(heights == 0, absent, 1 - absent)).sum(axis=1)
                 assert stratum_ > nocit + 0.5, marker

@@ -43,9 +43,9 @@ def restyled(path, style):
     """With a mark, a title, empty rows and spaces too."""
     header, *rows = csv.reader(io.StringIO(path.read_text(encoding="utf-8")))
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        rows = [own for row in rows for own in ([f"{cell} " for cell in row], [""] * len(row))]
+        rows = [line for row in rows for line in ([f"{cell} " for cell in row], [""] * len(row))]
         csv.writer(file, **style).writerows(
-            [["Run of 2 May"], [], [own.upper() for own in header], *rows]
+            [["Run of 2 May"], [], [title.upper() for title in header], *rows]
         )
     return path
 
@@ -86,8 +86,8 @@ def test_profiles_survive_a_round_trip(path, heights, style):
 )
 def test_genotypes_survive_a_round_trip(path, people, style):
     people = {
-        n: {m: tuple(sorted(p, key=allele_order)) for m, p in own.items()}
-        for n, own in people.items()
+        n: {m: tuple(sorted(p, key=allele_order)) for m, p in genotype.items()}
+        for n, genotype in people.items()
     }
     for table in genotype_table(people), stratum.read(people, kind="genotypes").table:
         write_csv(table, path)
@@ -106,8 +106,8 @@ def test_frequencies_survive_a_round_trip(path, counts, style):
         write_csv(table, path)
         read = read_frequencies(restyled(path, style)).markers
         assert read == {
-            m: pytest.approx({a: n / sum(own.values()) for a, n in own.items()})
-            for m, own in counts.items()
+            m: pytest.approx({a: n / sum(alleles.values()) for a, n in alleles.items()})
+            for m, alleles in counts.items()
         }
 
 
@@ -131,10 +131,12 @@ def test_frequencies_are_counted_from_enough_genotypes(path):
 def test_the_published_frequencies_are_counted_again(shared):
     folder = shared / "data/frequencies"
     counted, published = (
-        read_frequencies(folder / own).markers
-        for own in ("nist1036_genotypes.xlsx", "nist1036_all.csv")
+        read_frequencies(folder / name).markers
+        for name in ("nist1036_genotypes.xlsx", "nist1036_all.csv")
     )
-    assert counted == {marker: pytest.approx(own, abs=1e-5) for marker, own in published.items()}
+    assert counted == {
+        marker: pytest.approx(shares, abs=1e-5) for marker, shares in published.items()
+    }
 
 
 def test_a_folder_is_read_whole_and_never_written_into(tmp_path):
@@ -177,7 +179,7 @@ def test_a_result_keeps_what_was_read_dropped_and_assumed(tmp_path):
     extra = [
         tallest[tallest["marker"] == "M0"],
         tallest[tallest["marker"] == "M1"].assign(
-            allele="OL", size=lambda own: own["size"] + 1, height=9
+            allele="OL", size=lambda rows: rows["size"] + 1, height=9
         ),
         tallest[tallest["marker"] == "M2"].assign(marker="DXS10135"),
     ]

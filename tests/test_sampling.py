@@ -71,8 +71,8 @@ def test_the_integrated_lr_agrees_with_quadrature(x64):
         shares, np.array([decays, -decays]) / 2, np.zeros((0, len(logits)))
     )
     exact = [
-        logsumexp(evidence.likelihood(own)(grid) + log_weights) - logsumexp(log_weights)
-        for own in (Proposition(2, person), Proposition(2, typed=person))
+        logsumexp(evidence.likelihood(proposition)(grid) + log_weights) - logsumexp(log_weights)
+        for proposition in (Proposition(2, person), Proposition(2, typed=person))
     ]
     for method in ("integrate", "nuts"):
         result = stratum.lr(

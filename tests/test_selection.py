@@ -34,7 +34,7 @@ def records(singles):
     found = stratum.peak_records(
         singles.profiles, singles.genotypes, singles.donors, sheet=sheet, filters=toy.NO_FILTERS
     )
-    level, decay = (own[found["sample"]].to_numpy() for own in (level, truth["decay"]))
+    level, decay = (values[found["sample"]].to_numpy() for values in (level, truth["decay"]))
     return found.assign(level=level, amplitude=level * np.exp(decay * found["size"]))
 
 
@@ -49,12 +49,12 @@ def test_the_generating_model_has_the_lowest_error_or_is_within_noise_of_one_tha
     table = selection.table.set_index("candidate")
     nesting = {"TP4": ["TP5"], "SP1": ["SPE2", "SPE3"], "NP2": ["NP3"], "NDO2": ["NDO1"]}
     for name in PAPERS_CHOICE:
-        own = table.loc[name]
-        best = table[table["part"] == own["part"]]["error"].idxmin()
+        row = table.loc[name]
+        best = table[table["part"] == row["part"]]["error"].idxmin()
         assert best == name or (
-            best in nesting[name] and own["difference"] < 3 * own["difference_se"]
+            best in nesting[name] and row["difference"] < 3 * row["difference_se"]
         )
-    assert [own.name for own in selection.selected] == list(PAPERS_CHOICE)
+    assert [candidate.name for candidate in selection.selected] == list(PAPERS_CHOICE)
     assert selection.fits["converged"].all() and len(PAPER) == 20
     assert table["error"]["TP2"] < table["error"]["TP1"]
 
@@ -76,8 +76,8 @@ def test_rivals_are_scored_on_the_same_records_and_the_errors_are_the_papers(sel
     # A constant rate has a closed form.
     noise = with_folds(records, 5, "peak", 0).query("component == 'noise'")
     held, total = noise["fold"] == 3, 0.0
-    for _, own in (noise["height"] == 0).groupby(noise["marker"], observed=True):
-        total += stats.bernoulli.logpmf(own[held], own[~held].mean()).sum()
+    for _, absent in (noise["height"] == 0).groupby(noise["marker"], observed=True):
+        total += stats.bernoulli.logpmf(absent[held], absent[~held].mean()).sum()
     assert errors.get_group("NDO2").iloc[3] == pytest.approx(-total / held.sum(), abs=1e-7)
 
 
@@ -98,8 +98,10 @@ def test_the_rule_prefers_few_parameters_then_low_error_and_never_a_failed_fit(s
             "converged",
         ]
         candidates = {name: stratum.CANDIDATES[name] for name in errors}
-        own = stratum.Selection(candidates, pd.DataFrame(rows, columns=columns), None, None, None)
-        return own.selected[0].name, own.for_mixtures[0].name
+        ranked = stratum.Selection(
+            candidates, pd.DataFrame(rows, columns=columns), None, None, None
+        )
+        return ranked.selected[0].name, ranked.for_mixtures[0].name
 
     assert choice({"TP5": 5.0, "TP3": 5.1, "TP4": 5.05}) == ("TP4", "TP4")
     assert choice({"TP5": 5.0, "TP4": 5.2}) == ("TP5", "TP5")
@@ -186,16 +188,18 @@ def test_the_papers_choice_is_the_gaussian_model(singles, selection):
     chosen = stratum.calibrate(*training, candidates=selection.for_mixtures)
     gaussian = stratum.calibrate(*training, model="gaussian")
     # Amelogenin has so little noise that the two pool it differently.
-    ours, theirs = (stratum.readings(own).table.drop("AMEL") for own in (chosen, gaussian))
+    ours, theirs = (
+        stratum.readings(calibration).table.drop("AMEL") for calibration in (chosen, gaussian)
+    )
     # The fits differ only in that `gaussian` takes a height of 1 RFU as censored.
     np.testing.assert_allclose(ours, theirs, 0.01)
     mixture = stratum.simulate(gaussian, toy.frequencies(), proportions=[1, 2], amplitude=2000)
     case = {"poi": "person1", "contributors": 2}
     ratios = [
         stratum.lr(
-            mixture.profiles, mixture.genotypes, toy.frequencies(), calibration=own, **case
+            mixture.profiles, mixture.genotypes, toy.frequencies(), calibration=calibration, **case
         ).log10_lr
-        for own in (chosen, gaussian)
+        for calibration in (chosen, gaussian)
     ]
     assert ratios[0] == pytest.approx(ratios[1], abs=0.05) and ratios[0] > 3
 

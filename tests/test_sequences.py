@@ -39,12 +39,15 @@ def names_of(sequences):
 
 @seeded
 @given(blocks, st.sampled_from([" ", "  "]), st.booleans())
-def test_every_spelling_of_a_sequence_is_one_allele(own, space, lower):
-    raw, text = "".join(motif * count for motif, count in own), spelt(own).replace(" ", space)
+def test_every_spelling_of_a_sequence_is_one_allele(structure, space, lower):
+    raw, text = (
+        "".join(motif * count for motif, count in structure),
+        spelt(structure).replace(" ", space),
+    )
     name = allele_name(text.lower() if lower else text)
     assert bases_of(name) == raw
     assert allele_name(name) == name
-    assert allele_name("".join(f"{motif}({count})" for motif, count in own)) == raw
+    assert allele_name("".join(f"{motif}({count})" for motif, count in structure)) == raw
     assert identity(name) == identity(raw)
     assert (identity(reverse_complement(raw)) == identity(name)) or len(raw) < 8
 
@@ -61,12 +64,12 @@ def test_any_text_is_no_allele_or_has_a_name_that_stays(text):
     markers, st.integers(-2, 6), st.integers(0, 200), st.integers(0, 2), st.text("ACGT", max_size=3)
 )
 def test_brackets_keep_every_base_of_a_sequence_with_errors(marker, change, at, lost, gained):
-    own = allele(marker, change)
-    own = own[: at % len(own)] + gained + own[at % len(own) + lost :]
-    names = named(marker, own)
-    assert bases_of(names.bracket) == own
-    assert bases_in(marker, names.length) + LOCI[marker].uncounted == len(own)
-    assert by_rule(marker, reverse_complement(own)) == names
+    bases = allele(marker, change)
+    bases = bases[: at % len(bases)] + gained + bases[at % len(bases) + lost :]
+    names = named(marker, bases)
+    assert bases_of(names.bracket) == bases
+    assert bases_in(marker, names.length) + LOCI[marker].uncounted == len(bases)
+    assert by_rule(marker, reverse_complement(bases)) == names
 
 
 @seeded
@@ -74,7 +77,7 @@ def test_brackets_keep_every_base_of_a_sequence_with_errors(marker, change, at, 
 def test_an_unknown_locus_is_bracketed_by_its_repeats(left, motif, count, right):
     found = tandem_blocks(left + motif * count + right)
     assert bases_of(spelt(found)) == left + motif * count + right
-    assert max(len(own) * n for own, n in found if n > 1) >= len(motif) * count
+    assert max(len(unit) * n for unit, n in found if n > 1) >= len(motif) * count
 
 
 @seeded
@@ -83,10 +86,10 @@ def test_flanks_and_strand_make_no_difference(marker, left, right, beyond, rever
     locus, far = LOCI[marker], "".join(np.random.default_rng(beyond).choice(list("ACGT"), beyond))
     before = (far + locus.left)[-left - beyond :] if left + beyond else ""
     ranges = [allele(marker, change) for change in (-2, 0, 1, 3)]
-    reads = [before + own + locus.right[:right] for own in ranges]
+    reads = [before + bases + locus.right[:right] for bases in ranges]
     reads = list(map(reverse_complement, reads)) if reverse else reads
-    expected = ["{}:{}".format(*named(marker, own)) for own in ranges]
-    assert names_of([(marker, own) for own in reads]) == expected
+    expected = ["{}:{}".format(*named(marker, bases)) for bases in ranges]
+    assert names_of([(marker, read) for read in reads]) == expected
 
 
 def test_a_rare_allele_without_flanks_goes_by_the_range_of_the_other_markers():
@@ -98,15 +101,15 @@ def test_a_rare_allele_without_flanks_goes_by_the_range_of_the_other_markers():
 @pytest.mark.parametrize("ends", [(0, 0), (10, 0), (0, 10), (3, 5), (25, 25)])
 def test_a_homozygous_microvariant_keeps_its_length_with_any_flanks(ends):
     for marker, locus in LOCI.items():
-        for own in locus.oddly_ended:
+        for bases in locus.oddly_ended:
             read = (
                 locus.left[len(locus.left) - min(ends[0], len(locus.left)) :]
-                + own
+                + bases
                 + locus.right[: ends[1]]
             )
             # These two repeat the end of their flank, so a short one cannot place them.
-            if (marker, own[:4]) not in [("D7S820", "AAAA"), ("VWA", "TGGA")] or ends[0] > 20:
-                assert names_of([(marker, read)]) == ["{}:{}".format(*named(marker, own))], marker
+            if (marker, bases[:4]) not in [("D7S820", "AAAA"), ("VWA", "TGGA")] or ends[0] > 20:
+                assert names_of([(marker, read)]) == ["{}:{}".format(*named(marker, bases))], marker
 
 
 def test_an_odd_beginning_is_not_taken_for_another_report_version():
@@ -122,11 +125,11 @@ def test_bare_repeats_need_their_lengths():
         "D7S820": ("TATC", 10),
         "D5S818": ("ATCT", 11),
     }
-    others = [(marker, allele(marker, 1)) for marker, own in LOCI.items() if not own.uncounted]
+    others = [(marker, allele(marker, 1)) for marker, locus in LOCI.items() if not locus.uncounted]
     with pytest.raises(stratum.InputError, match="lengths are in doubt"):
         names_of([(marker, motif * n) for marker, (motif, n) in bare.items()] + others)
     given = names_of([(marker, f"{n}:{motif * n}") for marker, (motif, n) in bare.items()] + others)
-    assert [own.partition(":")[0] for own in given[:4]] == [str(n) for _, n in bare.values()]
+    assert [name.partition(":")[0] for name in given[:4]] == [str(n) for _, n in bare.values()]
     with pytest.raises(stratum.InputError, match="repeat number"):
         RepeatNumbers([("D18S51", given[1]), ("D18S51", "[AGAA]16")])("D18S51", "[AGAA]16")
 
@@ -140,12 +143,12 @@ def test_one_table_can_hold_two_kits():
         locus.left + "AATG" * 9 + locus.right,
         "TG" + "AATG" * 10,
     ]
-    assert names_of([("TH01", own) for own in reads]) == [f"{n}:[AATG]{n}" for n in range(6, 11)]
+    assert names_of([("TH01", read) for read in reads]) == [f"{n}:[AATG]{n}" for n in range(6, 11)]
 
 
 def test_a_gap_in_a_flank_changes_the_length_as_on_a_capillary():
-    locus, own = LOCI["D7S820"], allele("D7S820", 0)
-    reads = [locus.left + extra + own + locus.right for extra in ("", "A")]
+    locus, bases = LOCI["D7S820"], allele("D7S820", 0)
+    reads = [locus.left + extra + bases + locus.right for extra in ("", "A")]
     assert [name.partition(":")[0] for name in names_of([("D7S820", r) for r in reads])] == [
         "10",
         "10.1",
@@ -169,9 +172,9 @@ def test_strnaming_names(marker, text, expected):
 
 
 def test_sequences_of_another_locus_are_not_cut():
-    own = "GGCC" + "CAG" * 12 + "TTGACC"
-    naming = name_sequences({("TH01", own): 1.0})
-    assert bases_of(naming.names["TH01", own]) == own
+    bases = "GGCC" + "CAG" * 12 + "TTGACC"
+    naming = name_sequences({("TH01", bases): 1.0})
+    assert bases_of(naming.names["TH01", bases]) == bases
     assert "not this locus" in naming.notes[0][1]
 
 
@@ -183,11 +186,11 @@ def test_bare_repeats_are_not_taken_for_the_usual_range():
 
 
 def test_a_count_that_cannot_be_made_does_not_tell_alleles_apart():
-    own = "10:[GATA]5 GACA [GATA]4"
+    name = "10:[GATA]5 GACA [GATA]4"
     table = Frequencies({"D16S539": {"10_5_1": 0.1, "10_10_0": 0.9}})
-    notation = Notation.shared({"D16S539": [own]}, table, {}, {})
-    assert notation("D16S539", own) == notation("D16S539", "10_5_1")
-    assert notation.table(table).markers["D16S539"][notation("D16S539", own)] == 0.1
+    notation = Notation.shared({"D16S539": [name]}, table, {}, {})
+    assert notation("D16S539", name) == notation("D16S539", "10_5_1")
+    assert notation.table(table).markers["D16S539"][notation("D16S539", name)] == 0.1
 
 
 @pytest.mark.parametrize(
@@ -210,4 +213,4 @@ def test_names_are_those_of_lusstr(shared, file, columns):
     ours = names_of(list(zip(marker, raw, strict=True)))
     assert [name.partition(":")[0] for name in ours] == list(length)
     assert np.mean([name.partition(":")[2] for name in ours] == bracket) >= 0.98
-    assert [by_rule(*own).lus_plus for own in zip(marker, ours, strict=True)] == list(lus)
+    assert [by_rule(*pair).lus_plus for pair in zip(marker, ours, strict=True)] == list(lus)

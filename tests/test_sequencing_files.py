@@ -99,7 +99,7 @@ def test_a_report_is_a_profile_and_a_reference(tmp_path, version):
     assert reads_of(peaks) == READS | {("TH01", "5:[AATG]5"): 30, ("RS1", "A"): 70}
     assert set(peaks["sample"]) == {"case"}
     genotype = {
-        "TH01": tuple(own for _, own in list(READS)[:2]),
+        "TH01": tuple(name for _, name in list(READS)[:2]),
         "AMEL": ("X", "X"),
         "RS1": ("A", "A"),
     }
@@ -172,8 +172,8 @@ def rows_of(path):
     if "razor" in path.name:
         return [(row[0].split(":")[0], int(row[3]) + int(row[4])) for row in rows]
     marker, reads = (
-        next(rows[0].index(n) for n in own if n in rows[0])
-        for own in (("marker", "Marker", "Locus"), ("total", "Reads"))
+        next(rows[0].index(n) for n in titles if n in rows[0])
+        for titles in (("marker", "Marker", "Locus"), ("total", "Reads"))
     )
     return [
         (re.sub("(?<=genin)[XY]", "", row[marker]), int(row[reads]))
@@ -185,7 +185,9 @@ def rows_of(path):
 def test_every_real_export_keeps_the_reads_of_every_marker(shared):
     folder = shared / "data/mixtures"
     files = [
-        own for own in (folder / "formats").iterdir() if not re.search("LICENSE|mpsproto", own.name)
+        path
+        for path in (folder / "formats").iterdir()
+        if not re.search("LICENSE|mpsproto", path.name)
     ]
     assert len(files) == 11
     for path in [*files, folder / "paper_mixtures/mixtures_long.csv"]:
@@ -200,11 +202,11 @@ def test_every_real_export_keeps_the_reads_of_every_marker(shared):
 def test_one_control_has_the_same_alleles_in_every_export(shared):
     folder = shared / "data/mixtures/formats"
     (expected,) = read_genotypes(folder / "lusstr_mpsproto_reference.csv").values()
-    expected = {marker: set(map(identity, own)) for marker, own in expected.items()}
+    expected = {marker: set(map(identity, alleles)) for marker, alleles in expected.items()}
     assert expected.keys() == LOCI.keys()
     for name in "uas_v1_sample_details_report.xlsx", "uas_v2_sample_report.xlsx":
-        (own,) = read_genotypes(folder / name).values()
-        assert {marker: set(map(identity, own[marker])) for marker in LOCI} == expected
+        (genotype,) = read_genotypes(folder / name).values()
+        assert {marker: set(map(identity, genotype[marker])) for marker in LOCI} == expected
     peaks = read_profiles(folder / "straitrazor_A001.txt")
     tall = peaks[peaks["height"] > 0.35 * peaks.groupby("marker")["height"].transform("max")]
     assert {m: set(map(identity, tall["allele"][tall["marker"] == m])) for m in LOCI} == expected
@@ -214,10 +216,10 @@ def test_the_three_notations_of_fdstools_agree(shared):
     raw, *others = (
         reads_of(
             read_profiles(
-                shared / f"data/mixtures/formats/fdstools_OmniSTR_mixture_{own}.txt"
+                shared / f"data/mixtures/formats/fdstools_OmniSTR_mixture_{notation}.txt"
             ).query("marker in @LOCI")
         )
-        for own in ("raw", "tssv", "allelename")
+        for notation in ("raw", "tssv", "allelename")
     )
     assert len(raw) > 150
     assert others == [raw, raw]
@@ -226,7 +228,8 @@ def test_the_three_notations_of_fdstools_agree(shared):
 def test_a_report_reaches_an_lr_in_any_notation(shared):
     folder = shared / "data/mixtures"
     reports = [
-        folder / f"formats/uas_{own}_report.xlsx" for own in ("v1_sample_details", "v2_sample")
+        folder / f"formats/uas_{version}_report.xlsx"
+        for version in ("v1_sample_details", "v2_sample")
     ]
     people = read_genotypes([reports[1], folder / "paper_mixtures/refs_long.csv"])
     case = {"evidence": read_profiles(reports[0]), "references": people, "contributors": 1}
@@ -259,9 +262,12 @@ def test_raw_sequences_give_the_lr_of_their_published_names(shared):
         }
         raw, named = (
             stratum.lr(
-                folder / f"mixtures_{own}.csv", folder / f"refs_{own}.csv", **case, **options
+                folder / f"mixtures_{notation}.csv",
+                folder / f"refs_{notation}.csv",
+                **case,
+                **options,
             )
-            for own in ("long", names)
+            for notation in ("long", names)
         )
         assert raw.log10_lr == pytest.approx(named.log10_lr, abs=1e-6)
 
@@ -270,7 +276,7 @@ def test_other_real_tables_have_the_counts_that_pandas_finds(shared):
     data, checked = shared / "data", Counter()
     patterns = ("mixtures/euroformix/*", "mixtures/extra/*.csv", "mixtures/mpsproto/[FMst]*.csv")
     files = [
-        own
+        path
         for pattern in (
             *patterns,
             "mixtures/*/*_[bl][ru]*.csv",
@@ -278,7 +284,7 @@ def test_other_real_tables_have_the_counts_that_pandas_finds(shared):
             "binning/esx17*",
             "frequencies/*.csv",
         )
-        for own in data.glob(pattern)
+        for path in data.glob(pattern)
     ]
     for path in files:
         table = pd.read_csv(
@@ -299,9 +305,9 @@ def test_other_real_tables_have_the_counts_that_pandas_finds(shared):
             markers, kind = stratum.read_frequencies(path).markers, "frequencies"
             shares = table[table.iloc[:, 0] != "N"].iloc[:, 1:].astype(float)
             shares = shares.rename(columns=marker_name).loc[
-                :, lambda own: ~own.columns.str.match("AM|DY|Y")
+                :, lambda frame: ~frame.columns.str.match("AM|DY|Y")
             ]
-            assert {m: max(own.values()) for m, own in markers.items()} == pytest.approx(
+            assert {m: max(alleles.values()) for m, alleles in markers.items()} == pytest.approx(
                 (shares.max() / shares.sum()).dropna().to_dict()
             ), path
         checked[kind] += 1

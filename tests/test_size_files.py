@@ -41,14 +41,14 @@ LAYOUTS = [
     "Sample Name,Marker,Pop,Size 1,Size 2\n"
     + "\n".join(
         f"{s},{m},{p},{x},{y}"
-        for s, p, *own in ROWS
-        for m, x, y in [("Loc-1", *own[:2]), ("B", *own[2:])]
+        for s, p, *sizes in ROWS
+        for m, x, y in [("Loc-1", *sizes[:2]), ("B", *sizes[2:])]
     ),
     "LOCUS\tsample\tpop\tFragment\n"
     + "\n".join(
         f"{m}\t{s}\t{p}\t{x or 'NA'}"
-        for s, p, *own in ROWS
-        for m, x in zip(["Loc-1", "loc-1", "B", "b"], own, strict=True)
+        for s, p, *sizes in ROWS
+        for m, x in zip(["Loc-1", "loc-1", "B", "b"], sizes, strict=True)
     ),
 ]
 

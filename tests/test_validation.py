@@ -30,7 +30,7 @@ def invented(model="a", noise=0.0, true=300, false=900):
 
 def wins(table):
     true, false = (
-        table["log10_lr"][table["contributor"] == own].to_numpy() for own in (True, False)
+        table["log10_lr"][table["contributor"] == side].to_numpy() for side in (True, False)
     )
     return (true[:, None] > false) + (true[:, None] == false) / 2
 
@@ -62,7 +62,7 @@ def test_the_measures_equal_their_definitions():
 
 
 def test_a_saved_study_reads_back_and_names_stay_text(tmp_path):
-    table = invented().assign(reference=lambda own: "=" + own["reference"], template=0.5)
+    table = invented().assign(reference=lambda rows: "=" + rows["reference"], template=0.5)
     table.loc[0, ["log10_lr", "status"]] = np.nan, "did not converge"
     result = stratum.Validation(table)
     result.save(tmp_path)

@@ -26,7 +26,7 @@ KIT = {
 def frequencies(alleles=("8", "9", "10", "11", "11.3", "12", "13", "14", "15", "17")):
     rng = np.random.default_rng(0)
     shares = {m: rng.dirichlet(np.full(len(alleles), 6.0)) for m in KIT if m != "AMEL"}
-    return Frequencies({m: dict(zip(alleles, own, strict=True)) for m, own in shares.items()})
+    return Frequencies({m: dict(zip(alleles, row, strict=True)) for m, row in shares.items()})
 
 
 def calibration(threshold=1.0):

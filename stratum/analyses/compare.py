@@ -40,15 +40,15 @@ class Validation(Displayed):
     )
 
     def __post_init__(self) -> None:
-        for model, own in self.comparisons.groupby("model"):
-            if own.dropna(subset="log10_lr")["contributor"].nunique() < 2:
-                failed = own["status"][own["log10_lr"].isna()]
+        for model, rows in self.comparisons.groupby("model"):
+            if rows.dropna(subset="log10_lr")["contributor"].nunique() < 2:
+                failed = rows["status"][rows["log10_lr"].isna()]
                 reason = f"; the first that failed: {failed.iloc[0]}" if len(failed) else ""
                 raise InputError(f"{model} needs LRs of contributors and of others{reason}")
 
     def _by_model(self, measure: Callable[[np.ndarray, np.ndarray], pd.DataFrame]) -> pd.DataFrame:
         models = self.comparisons.dropna(subset="log10_lr").groupby("model", sort=False)
-        return pd.concat({name: measure(*_sides(own)) for name, own in models}, names=["model"])
+        return pd.concat({name: measure(*_sides(rows)) for name, rows in models}, names=["model"])
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -64,8 +64,8 @@ class Validation(Displayed):
                 [row | {"least_cost": log_lr_cost(*discrimination.recalibrated(true, false))}]
             )
 
-        table, own = self._by_model(measure).droplevel(1), self.comparisons
-        table.insert(2, "failed", own["log10_lr"].isna().groupby(own["model"]).sum())
+        table, rows = self._by_model(measure).droplevel(1), self.comparisons
+        table.insert(2, "failed", rows["log10_lr"].isna().groupby(rows["model"]).sum())
         return table.assign(poor_fit=(self.fit_p_values < 0.01).groupby("model").mean())
 
     @property
@@ -134,18 +134,18 @@ class Validation(Displayed):
     def by(self, column: str | pd.Series) -> pd.DataFrame:
         """For each value of a column, such as a band of template: how often contributors' LRs are
         below 1 and 0.01, and others' above 10, 100 and 1,000."""
-        own = self.comparisons
-        lrs = own["log10_lr"]
-        true, false = lrs.where(own["contributor"]), lrs.mask(own["contributor"])
+        rows = self.comparisons
+        lrs = rows["log10_lr"]
+        true, false = lrs.where(rows["contributor"]), lrs.mask(rows["contributor"])
         table = {"true": true.notna(), "below_1": true < 0, "below_0.01": true < -2}
         table |= {"false": false.notna()} | {f"above_{10**n}": false > n for n in (1, 2, 3)}
-        keys = [own["model"], own[column] if isinstance(column, str) else column]
+        keys = [rows["model"], rows[column] if isinstance(column, str) else column]
         return pd.DataFrame(table).groupby(keys, observed=True).sum()
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        own = self.comparisons
-        methods, thetas = (", ".join(map(str, own[name].unique())) for name in ("method", "theta"))
-        heading = f"Validation on {own['sample'].nunique()} samples ({methods}, theta {thetas})"
+        rows = self.comparisons
+        methods, thetas = (", ".join(map(str, rows[name].unique())) for name in ("method", "theta"))
+        heading = f"Validation on {rows['sample'].nunique()} samples ({methods}, theta {thetas})"
         return heading, self.summary.round(4)
 
     def plot(self) -> "Figure":
@@ -183,8 +183,8 @@ def compare(studies: Sequence[Study] | Mapping[str, Study]) -> Validation:
     A mapping gives each study a name, in place of its model's.
     """
     tables = []
-    for name, own in studies.items() if isinstance(studies, Mapping) else enumerate(studies):
-        table = own.comparisons if isinstance(own, Validation) else read_comparisons(own)
+    for name, study in studies.items() if isinstance(studies, Mapping) else enumerate(studies):
+        table = study.comparisons if isinstance(study, Validation) else read_comparisons(study)
         tables.append(table.assign(model=name) if isinstance(name, str) else table)
     if not tables:
         raise InputError("no studies were given")

@@ -72,7 +72,7 @@ def calibration_posterior(
     parameter one of 25 times its start.
     """
     records = as_records(profiles, genotypes, donors, **options)
-    wanted = [marker_name(own) for own in listed(markers)]
+    wanted = [marker_name(name) for name in listed(markers)]
     for marker in wanted:
         if not (records["marker"] == marker).any():
             raise InputError(f"the profiles have no records at marker {marker}")
@@ -82,11 +82,11 @@ def calibration_posterior(
     diverged = []
     for candidate in pick_candidates(candidates):
         found = records_of(records, [candidate]).groupby(["component", "marker"], observed=True)
-        groups = {key: own for key, own in found if is_enough(candidate, own["height"])}
+        groups = {key: group for key, group in found if is_enough(candidate, group["height"])}
         if not groups:
             raise InputError(f"there are too few records for {candidate.name}")
         density = _LogPosterior(candidate.law)
-        targets = density.targets([problem_of(candidate, own) for own in groups.values()])
+        targets = density.targets([problem_of(candidate, group) for group in groups.values()])
         for key, target, chains in zip(
             groups, targets, sample(density, targets, sampling), strict=True
         ):
@@ -118,7 +118,7 @@ class _LogPosterior:
         """Each chain starts by the maximum likelihood, and first moves in its standard errors."""
         fits = fit_all(LogDensity(self.law), problems)
         signed, fraction = self.law.form.kinds
-        length, targets = doubled(512, max(len(own.folds) for own in problems)), []
+        length, targets = doubled(512, max(len(problem.folds) for problem in problems)), []
         for problem, point, scales, root in zip(problems, *fits[:3], strict=False):
             moves = np.random.default_rng(0).normal(size=(200, len(point))) @ root.T
             drawn = self.law.form.values(point + moves, scales)

@@ -48,7 +48,9 @@ class Contents(Displayed):
         return markers.to_frame().join([counts, strays, heights.agg(lowest="min", total="sum")])
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        lines = [f"{own.file}: {own.kind} ({own.layout})" for own in self.inputs.itertuples()]
+        lines = [
+            f"{source.file}: {source.kind} ({source.layout})" for source in self.inputs.itertuples()
+        ]
         return "\n".join(lines[:8] + ["..."] * (len(lines) > 8)), self.summary.round(4)
 
     @property
@@ -94,14 +96,19 @@ def read(
     elif kind == "genotypes":
         database = read_database(files)
         people = database.renamed(notation(database.alleles())).people()
-        rows = [(n, m, a) for n, own in people.items() for m, pair in own.items() for a in pair]
+        rows = [
+            (n, m, a)
+            for n, genotype in people.items()
+            for m, pair in genotype.items()
+            for a in pair
+        ]
         table = pd.DataFrame(rows, columns=["sample", "marker", "allele"])
     else:
         if isinstance(files, list | tuple) and len(files) != 1:
             raise InputError("frequencies are read from one table")
         found = read_frequencies(files[0] if isinstance(files, list | tuple) else files)
         markers = notation(found.markers).table(found).markers
-        shares = [(m, *pair) for m, own in markers.items() for pair in own.items()]
+        shares = [(m, *pair) for m, table in markers.items() for pair in table.items()]
         table = pd.DataFrame(shares, columns=["marker", "allele", "frequency"])
     return Contents(kind, _with_other_names(table))
 

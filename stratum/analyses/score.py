@@ -50,7 +50,7 @@ class Score(Displayed):
         numbers = self.samples.groupby("donors")["contributors"].first().to_numpy()
         rng = np.random.default_rng(0)
         strata = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
-        picks = np.hstack([rng.choice(own, (_RESAMPLES, len(own))) for own in strata])
+        picks = np.hstack([rng.choice(members, (_RESAMPLES, len(members))) for members in strata])
         means = sums[picks].sum(axis=1) / np.maximum(counts[picks].sum(axis=1), 1)
         low, high = np.percentile(means, [2.5, 97.5], axis=0)
         values = self.samples[list(_MEASURES)].mean()

@@ -151,7 +151,9 @@ def simulate(
         genotypes.update(zip(donors, mixture.people, strict=True))
         shown = ";".join(f"{share:.4g}" for share in mixture.proportions)
         for run in (
-            [name + own for own in _REPLICATE_LETTERS[:replicates]] if replicates > 1 else [name]
+            [name + letter for letter in _REPLICATE_LETTERS[:replicates]]
+            if replicates > 1
+            else [name]
         ):
             with double_precision():
                 profiles[run] = model.simulate(mixture, rng)

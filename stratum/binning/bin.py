@@ -92,57 +92,64 @@ def bin(
     saved = Bins({}) if bins is None else read_bins(bins)
     table = read_sizes(sizes, sample_column, run)
     markers = _markers(table)
-    given = repeats_by_marker(repeat, [own.name for own in markers])
+    given = repeats_by_marker(repeat, [marker.name for marker in markers])
     known = known_alleles(table.rows, table.injections, ladders, controls)
     named_bins = {} if names is None else read_named_bins(names)
     naming = bool(listed(ladders)) or controls is not None or names is not None
-    if bins is not None and not any(saved.find(own.name) for own in markers):
+    if bins is not None and not any(saved.find(marker.name) for marker in markers):
         raise InputError("the saved bins have none of these markers")
 
     notes = [
         (m, "it has no sizes")
-        for m in set(table.rows["marker"].unique()) - {own.name for own in markers}
+        for m in set(table.rows["marker"].unique()) - {marker.name for marker in markers}
     ]
     namers, repeats = {}, {}
-    for own in markers:
-        namers[own.name] = Namer(
-            own.name, known[own.rows], own.sizes.values, named_bins.get(marker_name(own.name), [])
+    for marker in markers:
+        namers[marker.name] = Namer(
+            marker.name,
+            known[marker.rows],
+            marker.sizes.values,
+            named_bins.get(marker_name(marker.name), []),
         )
-        with _at_marker(own.name):
-            repeats[own.name] = _repeat_of(own, given.get(own.name), saved, namers[own.name])
-    tall = [own.sizes.values[~own.faint] for own in markers]
+        with _at_marker(marker.name):
+            repeats[marker.name] = _repeat_of(
+                marker, given.get(marker.name), saved, namers[marker.name]
+            )
+    tall = [marker.sizes.values[~marker.faint] for marker in markers]
     owners = np.repeat(np.arange(len(tall)), list(map(len, tall)))
     fits = least_squares(np.concatenate(tall), owners, np.array([n for n, _ in repeats.values()]))
     with_drift, without = fits.best(True), fits.best(False)
 
     binned, quality = {}, {}
     with threadpool_limits(1, "blas"):
-        for at, own in enumerate(with_progress(markers, len(markers), "Binning", progress)):
-            (length, source), best = repeats[own.name], (with_drift if drift else without)[at]
-            if kept := saved.find(own.name):
-                found = by_saved_bins(own.sizes, own.faint, kept)
+        for at, marker in enumerate(with_progress(markers, len(markers), "Binning", progress)):
+            (length, source), best = repeats[marker.name], (with_drift if drift else without)[at]
+            if kept := saved.find(marker.name):
+                found = by_saved_bins(marker.sizes, marker.faint, kept)
             elif method == LEAST_SQUARES:
                 found = by_least_squares(
-                    own.sizes, own.faint, length, fits.midpoints[best, at], DRIFTS[best]
+                    marker.sizes, marker.faint, length, fits.midpoints[best, at], DRIFTS[best]
                 )
             else:
-                found = by_size_model(own.sizes, own.faint, length, off_lattice)
+                found = by_size_model(marker.sizes, marker.faint, length, off_lattice)
             if not kept:
-                with _at_marker(own.name):
-                    labels = namers[own.name].names(found, source == "inferred")
+                with _at_marker(marker.name):
+                    labels = namers[marker.name].names(found, source == "inferred")
                 found = found._replace(bins=found.bins._replace(names=labels))
-                notes += [(own.name, "nothing names its alleles, so they go by length")] * (
+                notes += [(marker.name, "nothing names its alleles, so they go by length")] * (
                     naming and not labels.known
                 )
-                notes += [(own.name, "not in the saved bins, so binned anew")] * (bins is not None)
+                notes += [(marker.name, "not in the saved bins, so binned anew")] * (
+                    bins is not None
+                )
             if abs(found.shifts.shifts).max() > _LARGE_SHIFT:
-                notes.append((own.name, f"a run is shifted by over {_LARGE_SHIFT} bp"))
-            binned[own.name] = found
+                notes.append((marker.name, f"a run is shifted by over {_LARGE_SHIFT} bp"))
+            binned[marker.name] = found
             paper = {
                 "s_w_basic": fits.s_w[without[at], at],
                 "s_w_drift": fits.s_w[with_drift[at], at],
             }
-            quality[own.name] = _quality(own, found, source) | paper
+            quality[marker.name] = _quality(marker, found, source) | paper
 
     if (table.rows["sample"] == "").any():
         notes.append(("all", "some samples have no name"))
@@ -150,19 +157,19 @@ def bin(
     calls, adjusted = _calls(table, markers, binned, grades["grade"])
     flagged = (calls["flag"] != "") & (calls["flag"] != FLAGS[-1])
     runs = [
-        (own.name, *row)
-        for own in markers
-        for shifts in [binned[own.name].shifts]
+        (marker.name, *row)
+        for marker in markers
+        for shifts in [binned[marker.name].shifts]
         for row in zip(
-            own.runs, np.bincount(own.sizes.runs), *shifts[:2], shifts.sureness, strict=True
+            marker.runs, np.bincount(marker.sizes.runs), *shifts[:2], shifts.sureness, strict=True
         )
     ]
-    methods = ", ".join(dict.fromkeys(own.bins.method for own in binned.values()))
+    methods = ", ".join(dict.fromkeys(found.bins.method for found in binned.values()))
     return Binning(
         calls,
         grades.assign(flagged=flagged.groupby(calls["marker"]).sum()),
         pd.DataFrame(runs, columns=["marker", "run", "sizes", "shift", "stretch", "probability"]),
-        saved.with_markers({name: own.bins for name, own in binned.items()}),
+        saved.with_markers({name: found.bins for name, found in binned.items()}),
         pd.DataFrame(notes, columns=["marker", "note"]),
         {"method": methods, "run": table.run_column, "off_lattice": off_lattice, "drift": drift},
         pd.DataFrame({"size": adjusted, "injection": table.injections, "run": table.runs}),
@@ -185,21 +192,24 @@ def _markers(table: SizeTable) -> list[_Marker]:
     heights = rows["height"].to_numpy(float) if "height" in rows else np.full(len(rows), np.nan)
     order = np.lexsort([values, table.injections, codes])
     order, markers = order[~np.isnan(values[order])], []
-    for own in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        name, (which, own_runs) = names[codes[own[0]]], np.unique(runs[own], return_inverse=True)
-        if np.ptp(values[own]) > MAX_SPAN or len(which) > MAX_RUNS:
+    for indices in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        name, (which, run_codes) = (
+            names[codes[indices[0]]],
+            np.unique(runs[indices], return_inverse=True),
+        )
+        if np.ptp(values[indices]) > MAX_SPAN or len(which) > MAX_RUNS:
             raise InputError(
-                f"marker {name} has sizes from {values[own].min():g} to {values[own].max():g} in "
+                f"marker {name} has sizes from {values[indices].min():g} to {values[indices].max():g} in "
                 f"{len(which)} runs, and the limits are a span of {MAX_SPAN} bp and {MAX_RUNS} runs"
             )
-        injections = np.unique(table.injections[own], return_inverse=True)[1]
-        sizes = Sizes(values[own], injections, own_runs, samples[own])
-        tallest = np.fmax.reduceat(heights[own], sizes.starts)
+        injections = np.unique(table.injections[indices], return_inverse=True)[1]
+        sizes = Sizes(values[indices], injections, run_codes, samples[indices])
+        tallest = np.fmax.reduceat(heights[indices], sizes.starts)
         strong = np.quantile(np.nan_to_num(tallest), 0.75)
-        faint = heights[own] < np.maximum(
+        faint = heights[indices] < np.maximum(
             _FAINT_SHARE * tallest[injections], _FAINT_OVERALL * strong
         )
-        markers.append(_Marker(name, own, sizes, faint, run_names[which]))
+        markers.append(_Marker(name, indices, sizes, faint, run_names[which]))
     return markers
 
 
@@ -239,18 +249,18 @@ def _calls(
     count = len(table.rows)
     alleles, flags = np.full(count, "", dtype=object), np.full(count, len(FLAGS) - 1)
     probabilities, lengths, adjusted = np.full((3, count), np.nan)
-    for own in markers:
-        found = binned[own.name]
+    for marker in markers:
+        found = binned[marker.name]
         seen, which = np.unique(found.bins.lattice.lengths[found.calls.places], return_inverse=True)
-        noise = own.faint & (found.calls.strays > 0.5)
+        noise = marker.faint & (found.calls.strays > 0.5)
         labels = np.array(list(map(found.bins.names.of, seen.tolist())), dtype=object)[which]
-        alleles[own.rows] = np.where(noise, OFF_LADDER, labels)
-        lengths[own.rows] = np.where(noise, np.nan, seen[which])
-        flags[own.rows] = (
-            FLAGS.index("poor marker") if grades[own.name] == GRADES[np.inf] else found.flags()
+        alleles[marker.rows] = np.where(noise, OFF_LADDER, labels)
+        lengths[marker.rows] = np.where(noise, np.nan, seen[which])
+        flags[marker.rows] = (
+            FLAGS.index("poor marker") if grades[marker.name] == GRADES[np.inf] else found.flags()
         )
-        probabilities[own.rows] = found.calls.probabilities.round(4)
-        adjusted[own.rows] = found.calls.adjusted
+        probabilities[marker.rows] = found.calls.probabilities.round(4)
+        adjusted[marker.rows] = found.calls.adjusted
     called = {"allele": alleles, "flag": np.array(FLAGS, dtype=object)[flags]}
     numbers = {"probability": probabilities, "length": pd.array(lengths, "Int64")}
     return table.rows.iloc[:, :3].assign(**called, **numbers).join(table.rows.iloc[:, 3:]), adjusted

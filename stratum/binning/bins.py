@@ -33,19 +33,23 @@ class MarkerBins(NamedTuple):
         lattice = self.lattice
         reach = np.round(0.45 * widths(lattice)[places].clip(max=2) * lattice.spacing, 2)
         gaps = np.diff(lattice.positions[places], prepend=-np.inf, append=np.inf) * 0.45
-        sides = (np.minimum(reach, own).round(2).tolist() for own in (gaps[:-1], gaps[1:]))
+        sides = (np.minimum(reach, side).round(2).tolist() for side in (gaps[:-1], gaps[1:]))
         names = map(self.names.of, lattice.lengths[places].tolist())
         return list(map(NamedBin, names, lattice.positions[places].round(2).tolist(), *sides))
 
     def to_json(self) -> dict[str, Any]:
-        fields = {name: np.asarray(own).tolist() for name, own in self.lattice._asdict().items()}
+        fields = {
+            name: np.asarray(value).tolist() for name, value in self.lattice._asdict().items()
+        }
         names = {str(length): name for length, name in self.names.known.items()}
         return {"method": self.method, **fields, "names": names, "bases_a_name": self.names.bases}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "MarkerBins":
         kinds: dict[str, Any] = dict.fromkeys(["repeat", "first", "phase"], int)
-        kinds |= dict.fromkeys(["positions", "counts", "doubts"], lambda own: np.array(own, float))
+        kinds |= dict.fromkeys(
+            ["positions", "counts", "doubts"], lambda values: np.array(values, float)
+        )
         kinds |= {"off_lattice": str}
         lattice = Lattice._make(kinds.get(name, float)(stored[name]) for name in Lattice._fields)
         arrays = np.array([lattice.positions, lattice.counts, lattice.doubts])
@@ -142,8 +146,8 @@ def _called(bins: MarkerBins, shifts: Shifts, sizes: Sizes, faint: np.ndarray) -
         of_tall = call_sizes(lattice, shifts, tall)
     else:
         of_tall = nearest_bins(lattice, tall.values)
-    for whole, own in zip(calls, of_tall, strict=True):
-        whole[~faint] = own
+    for whole, part in zip(calls, of_tall, strict=True):
+        whole[~faint] = part
     return Binned(bins, calls, shifts)
 
 

@@ -96,7 +96,9 @@ class AllelePosterior:
         weights = counts * table.damping * (1 + 1 / FREEDOM)
         each = counts, weights, weights * table.errors, weights * table.errors**2
         lengths = len(self.lattice.positions)
-        return Totals(*(np.bincount(table.places.ravel(), own.ravel(), lengths) for own in each))
+        return Totals(
+            *(np.bincount(table.places.ravel(), values.ravel(), lengths) for values in each)
+        )
 
     @property
     def offset_variance(self) -> float:

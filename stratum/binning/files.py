@@ -32,17 +32,22 @@ def read_named_bins(source: Source) -> dict[str, list[NamedBin]]:
     )
     if is_kit_header(table.keys):
         sizes = read_kit(source).sizes
-        return {marker: [NamedBin(*pair) for pair in own.items()] for marker, own in sizes.items()}
+        return {
+            marker: [NamedBin(*pair) for pair in alleles.items()]
+            for marker, alleles in sizes.items()
+        }
     bins: dict[str, list[NamedBin]] = {}
-    own = bins.setdefault(marker_name(without_guard(table.header[1])), [])
+    of_marker = bins.setdefault(marker_name(without_guard(table.header[1])), [])
     for row, (label, *cells) in enumerate(table.cells):
         if label.casefold() == "marker name":
-            own = bins.setdefault(marker_name(without_guard(cells[0])), [])
+            of_marker = bins.setdefault(marker_name(without_guard(cells[0])), [])
         elif not (label.casefold() == "panel name" or label.startswith("#")):
             size, left, right = map(number, [*cells, "", ""][:3])
             if not (size > 0 and left >= 0 and right >= 0):
                 raise table.error(row, f"bin {label!r} needs a size, and its reach to either side")
-            own.append(NamedBin(allele_name(label) or without_guard(label), size, left, right))
+            of_marker.append(
+                NamedBin(allele_name(label) or without_guard(label), size, left, right)
+            )
     return bins
 
 
@@ -74,9 +79,9 @@ def read_repeats(source: Source) -> dict[str, float]:
 
 def bins_text(bins: Mapping[str, list[NamedBin]]) -> str:
     lines = ["Version\tGM v 4.0", _KIT, "BinSet Name\tstratum", "Panel Name\tstratum"]
-    for marker, own in bins.items():
+    for marker, named in bins.items():
         lines.append(f"Marker Name\t{_field(marker)}")
-        lines += ["\t".join([_field(name), *map(str, rest), "dark gray"]) for name, *rest in own]
+        lines += ["\t".join([_field(name), *map(str, rest), "dark gray"]) for name, *rest in named]
     return "\n".join(lines) + "\n"
 
 
@@ -89,10 +94,10 @@ def panels_text(
         f"{_KIT}\tnone",
         "Panel\tstratum\tnone",
     ]
-    for marker, own in bins.items():
+    for marker, named in bins.items():
         if dyes.get(marker) not in _COLOURS:
             raise InputError(f"a panels file needs the dye of {marker}, from a column Dye")
-        ends = (f"{own[at].size + side * repeats[marker]:.1f}" for at, side in [(0, -1), (-1, 1)])
+        ends = (f"{named[at].size + side * repeats[marker]:.1f}" for at, side in [(0, -1), (-1, 1)])
         lines.append(
             "\t".join(
                 [

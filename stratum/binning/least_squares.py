@@ -43,8 +43,8 @@ def least_squares(
         phases = (turns - np.floor(turns)) * (repeat_of * (1 + drift))
         cells = markers * len(edges) + (phases / STEP).astype(int) + 1
         passed, their_sum = (
-            np.bincount(cells, own, np.prod(shape)).reshape(shape).cumsum(axis=1)
-            for own in (None, phases)
+            np.bincount(cells, weights, np.prod(shape)).reshape(shape).cumsum(axis=1)
+            for weights in (None, phases)
         )
         sums = their_sum[:, -1:] + widths * passed
         squares = np.bincount(markers, phases**2)[:, None] + widths * (

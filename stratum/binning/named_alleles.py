@@ -53,15 +53,15 @@ def known_alleles(
     """For each size, its allele's name if it is a ladder's or a control's, or else nothing."""
     names, samples = np.full(len(rows), "", dtype=object), rows["sample"].unique()
     for ladder in genotypes.listed(ladders):
-        own = (
+        in_ladder = (
             rows["sample"]
             .isin([s for s in samples if ladder.casefold() in s.casefold()])
             .to_numpy()
         )
-        if not own.any() or GIVEN_ALLELE not in rows:
+        if not in_ladder.any() or GIVEN_ALLELE not in rows:
             raise InputError(f"no sample has {ladder!r} in its name and alleles beside its sizes")
-        called = (allele_name(text) for text in rows[GIVEN_ALLELE][own].fillna(""))
-        names[own] = [name if name and name != OFF_LADDER else "" for name in called]
+        called = (allele_name(text) for text in rows[GIVEN_ALLELE][in_ladder].fillna(""))
+        names[in_ladder] = [name if name and name != OFF_LADDER else "" for name in called]
     if controls is None:
         return names
 
@@ -98,7 +98,7 @@ class Namer(NamedTuple):
     def bases(self) -> int | None:
         named = self.known != ""
         pairs = dict(zip(self.known[named], self.sizes[named], strict=True))
-        bases = bases_a_step(list(pairs.items()) or [own[:2] for own in self.bins])
+        bases = bases_a_step(list(pairs.items()) or [named_bin[:2] for named_bin in self.bins])
         if bases is not None and not 1 <= bases <= MAX_REPEAT:
             raise InputError("the names of its alleles do not rise with their sizes")
         return bases

@@ -32,10 +32,10 @@ class AlleleNames(NamedTuple):
         """
         if length in self.known or not self.known:
             return self.known.get(length, str(length))
-        numbered = [own for own, name in self.known.items() if _is_number(name)]
+        numbered = [other for other, name in self.known.items() if _is_number(name)]
         if not numbered:
             return OFF_LADDER
-        nearest = min(numbered, key=lambda own: abs(own - length))
+        nearest = min(numbered, key=lambda other: abs(other - length))
         total = _bases_of(self.known[nearest], self.bases) + length - nearest
         name = from_repeats(*divmod(total, self.bases))
         return name if total > 0 and name not in self.known.values() else OFF_LADDER
@@ -79,16 +79,16 @@ def from_calls(named: Sequence[tuple[str, int]], bases: int) -> AlleleNames:
     for (name, length), sound in zip(numbered, agree, strict=True):
         if not sound:
             votes[length].remove(name)
-    return AlleleNames({length: mode(own) for length, own in votes.items() if own}, bases)
+    return AlleleNames({length: mode(names) for length, names in votes.items() if names}, bases)
 
 
 def from_bins(bins: Sequence[NamedBin], lattice: Lattice, bases: int) -> AlleleNames:
     """Each bin names the commonest allele that lies in it."""
     known, inside = {}, np.zeros(len(lattice.counts), dtype=bool)
     for name, size, left, right in bins:
-        own = (lattice.positions >= size - left) & (lattice.positions <= size + right)
-        if (counts := own * lattice.counts).max() > 0.5:
-            known[int(lattice.lengths[counts.argmax()])], inside = name, inside | own
+        in_bin = (lattice.positions >= size - left) & (lattice.positions <= size + right)
+        if (counts := in_bin * lattice.counts).max() > 0.5:
+            known[int(lattice.lengths[counts.argmax()])], inside = name, inside | in_bin
     if lattice.counts[inside].sum() < lattice.counts.sum() / 3:
         raise InputError("most sizes lie outside the named bins, which may be another instrument's")
     return AlleleNames(known, bases)

@@ -49,7 +49,9 @@ class Spectrum(NamedTuple):
             self._replace(centres=self.centres - b * (self.centres - self.origin) ** 2)
             for b in bends
         ]
-        strengths = [abs(own.phasors(repeat)).sum(axis=0).max() for own in each] if steps else [1]
+        strengths = (
+            [abs(spectrum.phasors(repeat)).sum(axis=0).max() for spectrum in each] if steps else [1]
+        )
         best = int(np.argmax(np.array(strengths) > 0.9 * max(strengths)))
         return each[best], float(bends[best])
 
@@ -69,15 +71,19 @@ def infer_repeat(sizes: Sizes) -> int:
     """The longest period that most alleles keep to, or else 2."""
     spectrum, strengths = Spectrum.of(sizes), {}
     usual = abs(spectrum.spacings - 1) < 0.065
-    for bases in (own for own in _INFERRED if np.ptp(sizes.values) > 0.75 * own):
+    for bases in (period for period in _INFERRED if np.ptp(sizes.values) > 0.75 * period):
         phasors = spectrum.phasors(bases)[:, usual]
         # A run with one allele would fit any period, so each counts less its own sizes' share.
         shares = spectrum.weights.sum(axis=1) / spectrum.weights.sum()
-        own = ((spectrum.weights / spectrum.weights.sum()) ** 2).sum()
-        apart = ((abs(phasors) ** 2).sum(axis=0).max() - own) / max((shares**2).sum() - own, 1e-9)
+        diagonal = ((spectrum.weights / spectrum.weights.sum()) ** 2).sum()
+        apart = ((abs(phasors) ** 2).sum(axis=0).max() - diagonal) / max(
+            (shares**2).sum() - diagonal, 1e-9
+        )
         strengths[bases] = np.sqrt(max(apart, 0))
     least = max(0.45, 0.7 * max(strengths.values(), default=0))
     fitting = [bases for bases, strength in strengths.items() if strength >= least]
     # Of periods that are not multiples of one another, the stronger.
-    longest = [own for own in fitting if not any(o > own and o % own == 0 for o in fitting)]
-    return max(longest, key=lambda own: strengths[own] - 0.02 * own, default=2)
+    longest = [
+        period for period in fitting if not any(o > period and o % period == 0 for o in fitting)
+    ]
+    return max(longest, key=lambda period: strengths[period] - 0.02 * period, default=2)

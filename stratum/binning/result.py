@@ -48,22 +48,26 @@ class Binning(Displayed):
         from scipy.stats import pearsonr  # It takes a while to import.
 
         rows = {}
-        for repeat, own in [("all", self.quality), *self.quality.groupby("repeat")]:
-            row = {"markers": len(own)}
+        for repeat, quality in [("all", self.quality), *self.quality.groupby("repeat")]:
+            row = {"markers": len(quality)}
             for name in ("s_w", "s_w_basic", "s_w_drift"):
-                row |= own[name].agg(["mean", "median", "std"]).add_prefix(f"{name}_").to_dict()
-            row |= {name: (own["grade"] == name).mean() for name in GRADES.values()}
-            varies = len(own) > 2 and own[["drift", "largest"]].nunique().min() > 1
-            r, p = pearsonr(own["drift"], own["largest"]) if varies else (np.nan, np.nan)
-            rows[repeat] = row | {"drift_mean": own["drift"].mean(), "drift_r": r, "drift_p": p}
+                row |= quality[name].agg(["mean", "median", "std"]).add_prefix(f"{name}_").to_dict()
+            row |= {name: (quality["grade"] == name).mean() for name in GRADES.values()}
+            varies = len(quality) > 2 and quality[["drift", "largest"]].nunique().min() > 1
+            r, p = pearsonr(quality["drift"], quality["largest"]) if varies else (np.nan, np.nan)
+            rows[repeat] = row | {"drift_mean": quality["drift"].mean(), "drift_r": r, "drift_p": p}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("repeat")
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        own, quality = self.settings, self.quality
-        runs = f", runs by {own['run']}" if own["run"] and "prob" in own["method"] else ""
+        settings, quality = self.settings, self.quality
+        runs = (
+            f", runs by {settings['run']}"
+            if settings["run"] and "prob" in settings["method"]
+            else ""
+        )
         heading = (
             f"{quality['sizes'].sum():,} sizes at {len(quality)} marker{'s' * (len(quality) > 1)}"
-            f" ({own['method']}{runs})"
+            f" ({settings['method']}{runs})"
         )
         shown = ["sizes", "alleles", "repeat", "repeat_from", "drift", "s_w", "grade", "flagged"]
         return heading, quality[shown].round(3)
@@ -118,23 +122,23 @@ class Binning(Displayed):
         lengths = np.zeros((len(rows), len(columns), ploidy), dtype=int)
         for (sample, marker), (first, *others) in self._typings().items():
             distinct = sorted(set(first))
-            if any(set(own) != set(first) for own in others):
+            if any(set(other) != set(first) for other in others):
                 continue
             if len(distinct) > ploidy:
                 raise InputError(
                     f"sample {sample!r} has {len(distinct)} alleles at marker {marker}; raise the "
                     f"ploidy from {ploidy}, or leave out the peaks that are not alleles"
                 )
-            own = sorted(first) if len(first) <= ploidy else distinct
-            own = distinct * ploidy if len(distinct) == 1 else own
-            lengths[rows[sample], columns[marker], : len(own)] = own
+            alleles = sorted(first) if len(first) <= ploidy else distinct
+            alleles = distinct * ploidy if len(distinct) == 1 else alleles
+            lengths[rows[sample], columns[marker], : len(alleles)] = alleles
         keys = list(zip(people["population"], people["sample"], strict=True))
         return population_files.genotypes_frame(keys, list(columns), lengths)
 
     @property
     def conflicts(self) -> pd.DataFrame:
         """Each `sample` and `marker` at which two runs of the sample have different alleles."""
-        keys = [key for key, own in self._typings().items() if len(set(map(frozenset, own))) > 1]
+        keys = [key for key, runs in self._typings().items() if len(set(map(frozenset, runs))) > 1]
         return pd.DataFrame(keys, columns=["sample", "marker"])
 
     def _typings(self) -> dict[tuple[str, str], list[list[int]]]:
@@ -148,14 +152,18 @@ class Binning(Displayed):
             *(called[c].tolist() for c in called), strict=True
         ):
             found.setdefault((sample, marker), {}).setdefault(injection, []).append(length)
-        return {key: list(own.values()) for key, own in found.items()}
+        return {key: list(runs.values()) for key, runs in found.items()}
 
     def _named_bins(self) -> dict[str, list[NamedBin]]:
         """Of the alleles that were called, now or when the bins were made."""
         seen, bins = self.calls.dropna(subset="length").groupby("marker")["length"].unique(), {}
-        for marker, own in self.bins.markers.items():
-            used = np.isin(own.lattice.lengths, seen.get(marker, [])) | (own.lattice.counts > 0.5)
-            bins[marker] = [b for b in own.named_bins(np.flatnonzero(used)) if b.name != OFF_LADDER]
+        for marker, marker_bins in self.bins.markers.items():
+            used = np.isin(marker_bins.lattice.lengths, seen.get(marker, [])) | (
+                marker_bins.lattice.counts > 0.5
+            )
+            bins[marker] = [
+                b for b in marker_bins.named_bins(np.flatnonzero(used)) if b.name != OFF_LADDER
+            ]
         return bins
 
     def as_text(self, format: str, ploidy: int = 2, population: str | bool = True) -> str:
@@ -169,7 +177,7 @@ class Binning(Displayed):
             return bins_text(self._named_bins())
         column = find_column(self.calls, ("dye", "color", "colour"), True, "the table")
         dyes = self.calls.groupby("marker")[column].first().map(dye_name) if column else {}
-        bins = {m: own for m, own in self._named_bins().items() if m in self.quality.index}
+        bins = {m: named for m, named in self._named_bins().items() if m in self.quality.index}
         return panels_text(bins, self.quality["repeat"], dyes)
 
     def export(

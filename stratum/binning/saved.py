@@ -39,7 +39,7 @@ class Bins(Displayed):
         replaced = set(map(marker_name, markers))
         return Bins(
             {
-                **{n: own for n, own in self.markers.items() if marker_name(n) not in replaced},
+                **{n: bins for n, bins in self.markers.items() if marker_name(n) not in replaced},
                 **markers,
             }
         )
@@ -48,11 +48,12 @@ class Bins(Displayed):
     def table(self) -> pd.DataFrame:
         """`marker, allele, size, left, right, count` of the alleles that they were made from."""
         rows = []
-        for marker, own in self.markers.items():
-            places = np.flatnonzero(own.lattice.counts > 0.5)
-            counts = own.lattice.counts[places].round().astype(int)
+        for marker, bins in self.markers.items():
+            places = np.flatnonzero(bins.lattice.counts > 0.5)
+            counts = bins.lattice.counts[places].round().astype(int)
             rows += [
-                (marker, *named, n) for named, n in zip(own.named_bins(places), counts, strict=True)
+                (marker, *named, n)
+                for named, n in zip(bins.named_bins(places), counts, strict=True)
             ]
         return pd.DataFrame(rows, columns=["marker", "allele", "size", "left", "right", "count"])
 
@@ -60,7 +61,7 @@ class Bins(Displayed):
         return f"Bins of {len(self.markers)} markers", self.table.set_index(["marker", "allele"])
 
     def save(self, path: str | Path) -> None:
-        markers = {name: own.to_json() for name, own in self.markers.items()}
+        markers = {name: bins.to_json() for name, bins in self.markers.items()}
         write_json({"format": FORMAT, "version": VERSION, "markers": markers}, path)
 
 
@@ -73,6 +74,8 @@ def read_bins(source: BinsSource) -> Bins:
         return source
     stored = read_stored(source, FORMAT, VERSION)
     try:
-        return Bins({name: MarkerBins.from_json(own) for name, own in stored["markers"].items()})
+        return Bins(
+            {name: MarkerBins.from_json(fields) for name, fields in stored["markers"].items()}
+        )
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{source} holds damaged bins: {error!r}") from None

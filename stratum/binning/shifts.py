@@ -54,7 +54,7 @@ def nudged(shifts: Shifts, sizes: Sizes, errors: np.ndarray, lattice: Lattice) -
     weights = 1.2 / (variance + errors**2 / 5)
     whole = errors + sizes.values - shifts.removed(sizes)
     a, b, c, by_one, by_x = (
-        np.bincount(sizes.runs, weights * own, runs) for own in (1, x, x**2, whole, whole * x)
+        np.bincount(sizes.runs, weights * term, runs) for term in (1, x, x**2, whole, whole * x)
     )
     a, c = a + lattice.run_sd**-2, c + (_STRETCH_SD * lattice.run_sd) ** -2  # type: ignore[assignment]
     determinant = a * c - b**2
@@ -89,8 +89,8 @@ def searched(
     cells, owners = table.cells(unshifted[kept, None] - _GRID), sizes.runs[kept]
     on_lattice = table.density(plain)[cells]
     by_frequency = STRAY_SHARE * table.flat + sum(
-        frequencies.ravel()[owners[:, None] * lengths + own[cells]] * kernel[cells]
-        for own, kernel in zip(table.places, table.kernels, strict=True)
+        frequencies.ravel()[owners[:, None] * lengths + nearby[cells]] * kernel[cells]
+        for nearby, kernel in zip(table.places, table.kernels, strict=True)
     )
 
     def by_runs(logs: np.ndarray, owners: np.ndarray) -> np.ndarray:

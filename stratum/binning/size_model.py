@@ -40,9 +40,9 @@ def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> SizeFit
     drawn = np.random.default_rng(0).random(len(sizes.starts)) < chance
     some = sizes.subset((drawn | (drawn.sum() < 20))[sizes.injections])
     fits = [
-        _improved(own, some, _TRIAL_ROUNDS) for own in _starts(sizes, repeat, runs, off_lattice)
+        _improved(start, some, _TRIAL_ROUNDS) for start in _starts(sizes, repeat, runs, off_lattice)
     ]
-    fit = _improved(max(fits, key=lambda own: own.score), sizes, _MOST_ROUNDS)
+    fit = _improved(max(fits, key=lambda trial: trial.score), sizes, _MOST_ROUNDS)
     for _ in range(_SEARCHES if runs > 1 else 0):
         before, fit = fit.shifts.shifts, _searched(fit, sizes, saved=False)
         if (before == fit.shifts.shifts).all():
@@ -90,8 +90,8 @@ def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[
     plain = Spectrum.of(sizes)
     straightened, bend = plain.straightened(repeat)
     # Alleles between whole repeats, as at SE33, can pass for a bend.
-    for spectrum, own in [(plain, 0.0), *[(straightened, bend)] * bool(bend)]:
-        yield from _starts_on(spectrum, own, sizes, repeat, runs, off_lattice)
+    for spectrum, its_bend in [(plain, 0.0), *[(straightened, bend)] * bool(bend)]:
+        yield from _starts_on(spectrum, its_bend, sizes, repeat, runs, off_lattice)
 
 
 def _starts_on(

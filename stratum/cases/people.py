@@ -59,10 +59,12 @@ def incomparable(
     for marker in (marker for marker in markers if marker != AMELOGENIN):
         codes = database.codes.get(marker, np.full(len(database), UNTYPED))
         genotypes, listed = database.genotypes.get(marker, [()]), table.by_identity(marker)
-        counts = np.array([len(own) for own in genotypes])
-        new = np.array([all(identity(allele) not in listed for allele in own) for own in genotypes])
+        counts = np.array([len(pair) for pair in genotypes])
+        new = np.array(
+            [all(identity(allele) not in listed for allele in pair) for pair in genotypes]
+        )
         detail = mode(map(detail_of, table.markers[marker]))
-        coarse |= np.array([any(detail_of(a) < detail for a in own) for own in genotypes])[codes]
+        coarse |= np.array([any(detail_of(a) < detail for a in pair) for pair in genotypes])[codes]
         typed += (usable := (counts == 2)[codes])
         strange += (new & (counts == 2))[codes]
         if not usable.all():

@@ -91,9 +91,9 @@ def _refuse_wrong_donors(peaks: pd.DataFrame, genotypes: Mapping[str, Genotype])
             for sample, marker, allele in tallest[["sample", "marker", "allele"]].to_numpy()
             if marker in genotypes[sample]
         ],
-        columns=["sample", "own"],
+        columns=["sample", "carried"],
     )
-    shares = matches.groupby("sample")["own"].agg(["mean", "size"])
+    shares = matches.groupby("sample")["carried"].agg(["mean", "size"])
     wrong = shares.index[(shares["size"] >= 6) & (shares["mean"] < 0.65)]
     if len(wrong):
         raise InputError(

@@ -86,7 +86,7 @@ class Law:
             # Neither outcome is ever impossible, and what is no probability fails the fit.
             found = jnp.where((found >= 0) & (found <= 1), found, jnp.nan)
             return jnp.broadcast_to(1e-300 + (1 - 1e-12) * found, shape)
-        mean, sd = (jnp.broadcast_to(own, shape) for own in found)
+        mean, sd = (jnp.broadcast_to(moment, shape) for moment in found)
         return mean if self.distribution == "normal" else mean + 1e-9, sd + MIN_SD
 
     def log_density(

@@ -23,7 +23,7 @@ def _affine_start(x: float, y: float) -> list[Values]:
     return [{"a": 0.7 * y / x, "b": 0.3 * y, "c": 0.2 * y / x, "d": 0.2 * y}]
 
 
-def _own_decay(amplitude: Array, level: Array, j: Array, **affine: Array) -> Moments:
+def _scaled_decay(amplitude: Array, level: Array, j: Array, **affine: Array) -> Moments:
     return _affine(amplitude * (amplitude / level) ** (1 / j - 1), **affine)
 
 
@@ -43,7 +43,7 @@ def _ratio_form(*extra: str, on_parent: bool = True) -> Form:
         usual = {"a": 2 * ratio, "c": ratio, "j": ratio, "k": ratio / 2, "m": y / 4, "n": y / 8}
         pairs = product(rates, rates) if "l" in extra else zip(rates, rates, strict=True)
         each = [usual | {"b": mean_rate, "l": sd_rate} for mean_rate, sd_rate in pairs]
-        return [{name: own[name] for name in (*"abcjk", *extra)} for own in each]
+        return [{name: start[name] for name in (*"abcjk", *extra)} for start in each]
 
     signed = ("m",) * ("m" in extra)
     if on_parent:
@@ -53,10 +53,12 @@ def _ratio_form(*extra: str, on_parent: bool = True) -> Form:
 
 AFFINE = Form(_affine, _affine_start, signed=("b",))
 POSITIVE_AFFINE = Form(_affine, _affine_start)
-OWN_DECAY = Form(_own_decay, lambda x, y: [{**_affine_start(x, y)[0], "j": 1.0}], signed=("b",))
+SCALED_DECAY = Form(
+    _scaled_decay, lambda x, y: [{**_affine_start(x, y)[0], "j": 1.0}], signed=("b",)
+)
 # Noise hardly follows the amplitude, which leaves its decay with several maxima.
 LOOSE_DECAY = replace(
-    OWN_DECAY, start=lambda x, y: [{**_affine_start(x, y)[0], "j": j} for j in (1.0, 0.4, 4.0)]
+    SCALED_DECAY, start=lambda x, y: [{**_affine_start(x, y)[0], "j": j} for j in (1.0, 0.4, 4.0)]
 )
 RATIO = _ratio_form()
 EXPONENTIAL = Form(
@@ -72,7 +74,7 @@ PAPER = (
     Candidate("TP2", "allele", ("degraded_template",), AFFINE),
     Candidate("TP3", "allele", ("level",), AFFINE),
     Candidate("TP4", "allele", ("amplitude",), AFFINE),
-    Candidate("TP5", "allele", ("amplitude", "level"), OWN_DECAY),
+    Candidate("TP5", "allele", ("amplitude", "level"), SCALED_DECAY),
     Candidate("SP1", "stutter", ("parent",), AFFINE),
     Candidate("SP2", "stutter", ("amplitude",), AFFINE),
     # The paper's text has SR1 on the template, and its figure on the parent's height.
@@ -92,25 +94,25 @@ PAPER = (
 )
 PAPERS_CHOICE = ("TP4", "SP1", "NP2", "TDO1", "SDO1", "NDO2")
 SKEWED = tuple(
-    replace(own, name=f"{own.name}-{law}", form=POSITIVE_AFFINE, distribution=law)
-    for own in PAPER
-    if own.name in PAPERS_CHOICE[:3]
+    replace(candidate, name=f"{candidate.name}-{law}", form=POSITIVE_AFFINE, distribution=law)
+    for candidate in PAPER
+    if candidate.name in PAPERS_CHOICE[:3]
     for law in ("log-normal", "gamma")
 )
-CANDIDATES = {own.name: own for own in (*PAPER, *SKEWED)}
+CANDIDATES = {candidate.name: candidate for candidate in (*PAPER, *SKEWED)}
 
 Candidates = str | Candidate | Iterable[str | Candidate]
 
 
 def pick_candidates(wanted: Candidates) -> Sequence[Candidate]:
     """Candidates by name or as they are. `paper` stands for the paper's twenty, `all` for all."""
-    named = {name.casefold(): [own] for name, own in CANDIDATES.items()}
+    named = {name.casefold(): [candidate] for name, candidate in CANDIDATES.items()}
     named |= {"paper": list(PAPER), "all": list(CANDIDATES.values())}
     picked: dict[str, Candidate] = {}
-    for own in [wanted] if isinstance(wanted, str | Candidate) else wanted:
-        if isinstance(own, str) and own.casefold() not in named:
-            raise InputError(f"there is no candidate {own!r}; they are {', '.join(CANDIDATES)}")
-        for candidate in named[own.casefold()] if isinstance(own, str) else [own]:
+    for choice in [wanted] if isinstance(wanted, str | Candidate) else wanted:
+        if isinstance(choice, str) and choice.casefold() not in named:
+            raise InputError(f"there is no candidate {choice!r}; they are {', '.join(CANDIDATES)}")
+        for candidate in named[choice.casefold()] if isinstance(choice, str) else [choice]:
             if candidate not in CANDIDATES.values():
                 candidate.check()
             if picked.setdefault(candidate.name, candidate) != candidate:

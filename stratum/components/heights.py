@@ -68,4 +68,6 @@ GAMMA_HEIGHTS = Distribution(
     lambda mean, sd, rng: rng.gamma((mean / sd) ** 2, sd**2 / mean),
 )
 
-DISTRIBUTIONS = {own.name: own for own in (NORMAL, LOG_NORMAL, GAMMA_HEIGHTS)}
+DISTRIBUTIONS = {
+    distribution.name: distribution for distribution in (NORMAL, LOG_NORMAL, GAMMA_HEIGHTS)
+}

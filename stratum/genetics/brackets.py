@@ -36,8 +36,8 @@ def named(marker: str, bases: str) -> Named | None:
         return None
     length, steps = str(length_with(marker, len(bases) - locus.uncounted)), _reading(locus, bases)
     blocks = [
-        (motif, sum(count for _, _, count in own))
-        for motif, own in groupby(steps, lambda step: step[1])
+        (motif, sum(count for _, _, count in run))
+        for motif, run in groupby(steps, lambda step: step[1])
     ]
     counts = [
         max((n for motif, n in blocks if motif == field), default=0)
@@ -99,8 +99,8 @@ def tandem_blocks(bases: str) -> list[Block]:
     >>> spelt(tandem_blocks("GG" + "TCTA" * 9 + "C" + "GAA" * 3))
     'GG [TCTA]9 C [GAA]3'
     """
-    runs = (own for own in _TANDEM.finditer(bases) if len(set(own[2])) > 1)
-    run = max(runs, key=lambda own: len(own[1]), default=None)
+    runs = (match for match in _TANDEM.finditer(bases) if len(set(match[2])) > 1)
+    run = max(runs, key=lambda match: len(match[1]), default=None)
     if run is None:
         return [(bases, 1)] * bool(bases)
     before, after = bases[: run.start()], bases[run.end(1) :]

@@ -71,7 +71,7 @@ class Proposition:
 
     def with_people(self, people: Mapping[str, Genotype]) -> "Proposition":
         """With these genotypes, and with everyone among them who is not known as typed."""
-        typed = {name: own for name, own in people.items() if name not in self.known}
+        typed = {name: genotype for name, genotype in people.items() if name not in self.known}
         return replace(self, known={name: people[name] for name in self.known}, typed=typed)
 
     def __str__(self) -> str:

@@ -43,10 +43,10 @@ def dyes_of(kit: Kit) -> dict[str, str]:
 def learn_kit(peaks: pd.DataFrame) -> dict[str, Marker]:
     """Learn each marker's dye, and the line from its allele names to their sizes."""
     kit = {}
-    for marker, own in called(peaks).groupby("marker", sort=False):
-        place = f"{own['file'].iloc[0]}, marker {marker}"
-        dyes = sorted(set(own["dye"].unique()) - {""})
-        sizes = own.groupby("allele")["size"].agg(["median", "count"]).dropna()
+    for marker, calls in called(peaks).groupby("marker", sort=False):
+        place = f"{calls['file'].iloc[0]}, marker {marker}"
+        dyes = sorted(set(calls["dye"].unique()) - {""})
+        sizes = calls.groupby("allele")["size"].agg(["median", "count"]).dropna()
         if not dyes or sizes.empty:
             raise InputError(f"{place}: calibration needs the Dye and Size columns of the export")
         if len(dyes) > 1:

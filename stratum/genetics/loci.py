@@ -42,7 +42,7 @@ class Locus:
 
     @cached_property
     def oddly_ended(self) -> list[str]:
-        return [_bases(_blocks(own)) for own in _ODDLY_ENDED.get(self.marker, ())]
+        return [_bases(_blocks(structure)) for structure in _ODDLY_ENDED.get(self.marker, ())]
 
 
 def _blocks(structure: str) -> list[Block]:

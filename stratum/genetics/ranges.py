@@ -70,9 +70,9 @@ class _Fit:
 
     def placed(self, shared: Ends) -> Placed:
         """With its marker's ends, unless it plainly has others, as in a table from two kits."""
-        own = int(_OFFSETS[self.left.argmin()]), int(_OFFSETS[self.right.argmin()])
-        flanked = sum(max(end, 0) for end in own) >= _SURE_FLANK
-        best = min([*_reported(self.locus), *[own] * flanked], key=self.cost)
+        ends = int(_OFFSETS[self.left.argmin()]), int(_OFFSETS[self.right.argmin()])
+        flanked = sum(max(end, 0) for end in ends) >= _SURE_FLANK
+        best = min([*_reported(self.locus), *[ends] * flanked], key=self.cost)
         cost = self.cost(best)
         plain = cost < _PLAINLY + 2 * flanked and cost + _OTHER_ENDS < self.cost(shared)
         return Placed(self.forward, best if plain else shared)
@@ -80,19 +80,19 @@ class _Fit:
 
 class _Marker:
     def __init__(self, locus: Locus, sequences: Sequence[Sequenced]) -> None:
-        self.locus, self.fits = locus, [_Fit(locus, own) for own in sequences]
+        self.locus, self.fits = locus, [_Fit(locus, sequence) for sequence in sequences]
 
     @cached_property
     def costs(self) -> np.ndarray:
         """By both ends, on average over the sequences."""
-        weights = np.array([own.weight for own in self.fits], dtype=float)
+        weights = np.array([fit.weight for fit in self.fits], dtype=float)
         weights /= weights.sum()
-        left = weights @ [own.left for own in self.fits]
-        right = weights @ [own.right for own in self.fits]
+        left = weights @ [fit.left for fit in self.fits]
+        right = weights @ [fit.right for fit in self.fits]
         agreeing = np.zeros(2 * len(_OFFSETS))
-        for own, weight in zip(self.fits, weights, strict=True):
-            if own.spare is not None and 0 <= own.spare + 2 * _INSIDE < len(agreeing):
-                agreeing[own.spare + 2 * _INSIDE] += weight
+        for fit, weight in zip(self.fits, weights, strict=True):
+            if fit.spare is not None and 0 <= fit.spare + 2 * _INSIDE < len(agreeing):
+                agreeing[fit.spare + 2 * _INSIDE] += weight
         disagreeing = sliding_window_view(agreeing.sum() - agreeing, len(_OFFSETS))[:-1]
         return left[:, None] + right + _OTHER_LENGTH * disagreeing
 
@@ -116,31 +116,36 @@ def place(
     If most markers have the range of a ForenSeq report, all have. That keeps a rare allele, which
     begins oddly and has no flank to go by, from being taken for a common one that begins late.
     """
-    markers = [_Marker(LOCI[name], own) for name, own in sequences.items() if name in LOCI and own]
+    markers = [
+        _Marker(LOCI[name], found) for name, found in sequences.items() if name in LOCI and found
+    ]
     # Bare repeats look like a report's at all markers but those with a tail.
-    groups = markers, [own for own in markers if own.locus.has_a_tail]
+    groups = markers, [marker for marker in markers if marker.locus.has_a_tail]
     votes = [
-        [sum(own.covers(_reported(own.locus)[version]) for own in group) for group in groups]
+        [
+            sum(marker.covers(_reported(marker.locus)[version]) for marker in group)
+            for group in groups
+        ]
         for version in (0, 1)
     ]
     version = int(votes[1] > votes[0])
     agreed = from_report and all(
-        3 * n >= 2 * len(own) for n, own in zip(votes[version], groups, strict=True)
+        3 * n >= 2 * len(group) for n, group in zip(votes[version], groups, strict=True)
     )
     placed = {}
-    for own in (own for own in markers if own.cost(own.best) < _NOT_THIS_LOCUS):
-        ends = _reported(own.locus)[version] if agreed else own.best
+    for marker in (marker for marker in markers if marker.cost(marker.best) < _NOT_THIS_LOCUS):
+        ends = _reported(marker.locus)[version] if agreed else marker.best
         if (
             min(ends) < 0
             and max(ends) < _LEAST_FLANK
             and from_report
-            and all(fit.spare is None for fit in own.fits)
+            and all(fit.spare is None for fit in marker.fits)
         ):
             raise InputError(
-                f"marker {own.locus.marker}: the sequences have no flanks and not the usual range, "
+                f"marker {marker.locus.marker}: the sequences have no flanks and not the usual range, "
                 "so their lengths are in doubt; give those in a column CE, or as in 12:GATAGATA..."
             )
-        placed[own.locus.marker] = [fit.placed(ends) for fit in own.fits]
+        placed[marker.locus.marker] = [fit.placed(ends) for fit in marker.fits]
     return placed
 
 
@@ -154,8 +159,8 @@ def stops_short(marker: str, bases: str) -> bool:
 def covers_just_the_range(marker: str, sequences: Sequence[str]) -> bool:
     if marker not in LOCI or not sequences:
         return False
-    own = _Marker(LOCI[marker], list(map(Sequenced, sequences)))
-    return own.covers((0, 0)) and own.cost((0, 0)) < _NOT_THIS_LOCUS
+    fitted = _Marker(LOCI[marker], list(map(Sequenced, sequences)))
+    return fitted.covers((0, 0)) and fitted.cost((0, 0)) < _NOT_THIS_LOCUS
 
 
 def forward_strand(locus: Locus, bases: str) -> str:
@@ -173,7 +178,7 @@ def cut(locus: Locus, placed: Placed, flanks: tuple[str, str] | None = None) -> 
     """The range. What the sequence lacks of it is taken from `flanks`, or else the usual ones."""
     usual = with_flanks(locus, placed)
     whole = placed.forward.join(flanks or usual)
-    start, stop = (len(own) + end for own, end in zip(usual, placed.ends, strict=True))
+    start, stop = (len(flank) + end for flank, end in zip(usual, placed.ends, strict=True))
     return whole[start : max(len(whole) - stop, 0)]
 
 
@@ -183,10 +188,10 @@ def _reported(locus: Locus) -> tuple[Ends, Ends]:
 
 def _misfits(marker: str, direction: int, bases: str) -> np.ndarray:
     """For each offset at one end, the mismatches in the outermost bases that are known."""
-    known, own = _known_ends(marker, direction), _windows(bases[::direction], _OFFSETS[-1], "-")
+    known, windows = _known_ends(marker, direction), _windows(bases[::direction], _OFFSETS[-1], "-")
     penalties = _ODD_END * (np.arange(len(known)) > 0)[:, None]
-    near = ((known != own[0]).sum(axis=2) + penalties).min(axis=0)[::-1]
-    far = (own[1 : len(_OFFSETS) - len(near) + 1] != known[0, 0]).sum(axis=1)
+    near = ((known != windows[0]).sum(axis=2) + penalties).min(axis=0)[::-1]
+    far = (windows[1 : len(_OFFSETS) - len(near) + 1] != known[0, 0]).sum(axis=1)
     return np.concatenate([near, far])
 
 
@@ -197,7 +202,7 @@ def _known_ends(marker: str, direction: int) -> np.ndarray:
     flank = (locus.left if direction > 0 else locus.right)[::direction]
     alleles = (locus.usual, *locus.oddly_ended)
     return np.array(
-        [_windows(flank + own[::direction], len(flank) + _INSIDE, "N") for own in alleles]
+        [_windows(flank + allele[::direction], len(flank) + _INSIDE, "N") for allele in alleles]
     )
 
 

@@ -34,21 +34,21 @@ def name_sequences(weights: Mapping[_Key, float], file: str = "the table") -> Na
         for marker, allele in weights:
             if is_kind(allele) and not is_snp(marker):
                 alleles.setdefault(marker, []).append(allele)
-        sequences = {m: [_sequenced(a, weights[m, a]) for a in own] for m, own in alleles.items()}
+        sequences = {m: [_sequenced(a, weights[m, a]) for a in raw] for m, raw in alleles.items()}
         try:
             found = place(sequences, from_report=is_kind is is_raw)
         except InputError as error:
             raise InputError(f"{file}, {error}") from None
-        for marker, own in alleles.items():
+        for marker, raw in alleles.items():
             if marker in found:
-                names = [_by_rule(marker, *pair) for pair in zip(own, found[marker], strict=True)]
+                names = [_by_rule(marker, *pair) for pair in zip(raw, found[marker], strict=True)]
                 notes = _notes(found[marker], sequences[marker], names)
             else:
-                names = list(map(_by_repeats, own, sequences[marker]))
+                names = list(map(_by_repeats, raw, sequences[marker]))
                 notes = ["the sequences are not this locus's, so are named whole"] * (
                     marker in LOCI
                 )
-            result.names.update(zip(((marker, allele) for allele in own), names, strict=True))
+            result.names.update(zip(((marker, allele) for allele in raw), names, strict=True))
             result.notes.extend((marker, note) for note in notes)
     return result
 
@@ -58,9 +58,9 @@ def _sequenced(allele: str, weight: float) -> Sequenced:
         bases = "".join(motif * count for motif, count in strnaming_blocks(match["repeats"]))
         # A gap in a flank is in the length, and not in these bases.
         gaps = [
-            own
-            for own in _VARIANT.findall(match["variants"])
-            if len(own[3].strip("-")) != len(own[4].strip("-"))
+            variant
+            for variant in _VARIANT.findall(match["variants"])
+            if len(variant[3].strip("-")) != len(variant[4].strip("-"))
         ]
         return Sequenced(bases, None if gaps else match["length"], weight + 1e-9, bare=True)
     return Sequenced(bases_of(allele), length_of(allele), weight + 1e-9)
@@ -85,14 +85,16 @@ def _with_variants(marker: str, placed: Placed, name: re.Match[str]) -> str:
     left, right = with_flanks(locus, placed)
     flanks, gapped = {"-": list(left[::-1]), "+": list(right)}, "-"
     for side, text, between, old, new in _VARIANT.findall(name["variants"]):
-        old, new, at, own = old.strip("-"), new.strip("-"), int(text) - 1, flanks[side]
+        old, new, at, flank = old.strip("-"), new.strip("-"), int(text) - 1, flanks[side]
         gapped = side if len(old) != len(new) else gapped
         if 0 <= at < -placed.ends[side == "+"]:
             places = range(at, at + len(old)) if side == "+" else range(at, at - len(old), -1)
-            new = own[at] + new if between and side == "+" else new + own[at] if between else new
-            for gone in (gone for gone in places if 0 <= gone < len(own)):
-                own[gone] = ""
-            own[at] = new
+            new = (
+                flank[at] + new if between and side == "+" else new + flank[at] if between else new
+            )
+            for gone in (gone for gone in places if 0 <= gone < len(flank)):
+                flank[gone] = ""
+            flank[at] = new
     changed = "".join(flanks["-"][::-1]), "".join(flanks["+"])
     # A gap further out moves that end of the range, as it does in a raw sequence.
     lacking = bases_in(marker, name["length"]) + locus.uncounted - len(cut(locus, placed, changed))
@@ -105,15 +107,15 @@ def _with_variants(marker: str, placed: Placed, name: re.Match[str]) -> str:
 
 
 def _notes(placed: list[Placed], sequences: list[Sequenced], names: list[str]) -> list[str]:
-    most = max(own.weight for own in sequences)
+    most = max(sequence.weight for sequence in sequences)
     differing = [
-        own.length not in (None, length_of(name)) and own.weight > 0.1 * most
-        for own, name in zip(sequences, names, strict=True)
+        sequence.length not in (None, length_of(name)) and sequence.weight > 0.1 * most
+        for sequence, name in zip(sequences, names, strict=True)
     ]
     found = {
-        "flanks are cut off": any(max(own.ends) > 3 for own in placed),
+        "flanks are cut off": any(max(read.ends) > 3 for read in placed),
         "the sequences stop short of the usual range, and the usual bases are assumed": any(
-            min(own.ends) < 0 for own in placed
+            min(read.ends) < 0 for read in placed
         ),
         "a sequence's length is not the one in the file": any(differing),
     }

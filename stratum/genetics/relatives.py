@@ -51,9 +51,9 @@ class Relative:
         chances: dict[tuple[str, ...], float] = {(): none, alleles: both} if alleles else {(): 1.0}
         for allele in alleles:
             chances[allele,] = chances.get((allele,), 0.0) + one / 2
-        return {own: chance for own, chance in chances.items() if chance}
+        return {copies: chance for copies, chance in chances.items() if chance}
 
     def __str__(self) -> str:
         if isinstance(self.relationship, str):
             return f"{self.relationship.strip().casefold()} of {self.of}"
-        return f"relative ({', '.join(f'{own:g}' for own in self.kappa)}) of {self.of}"
+        return f"relative ({', '.join(f'{chance:g}' for chance in self.kappa)}) of {self.of}"

@@ -38,12 +38,14 @@ class RepeatNumbers:
             if (length := length_of(allele)) and bases:
                 self._given.setdefault((marker, identity(allele)), length)
                 uncounted.setdefault(marker, []).append(len(bases) - bases_in(marker, length))
-        self._uncounted = {marker: mode(own) for marker, own in uncounted.items()}
+        self._uncounted = {marker: mode(counts) for marker, counts in uncounted.items()}
 
     @cached_property
     def _usual(self) -> set[str]:
         """Bare repeats, as NIST writes them, pass for the range but at markers that have a tail."""
-        usual = {m for m, own in self._sequences.items() if covers_just_the_range(m, own)}
+        usual = {
+            m for m, sequences in self._sequences.items() if covers_just_the_range(m, sequences)
+        }
         tailed = {m for m in self._sequences if m in LOCI and LOCI[m].has_a_tail}
         whole = {m for m in usual if not LOCI[m].uncounted}
         return usual if tailed and 2 * len(tailed & usual) > len(tailed) else whole

@@ -84,7 +84,9 @@ def cross_validate(
         more_owners, more = _from_each_start(log_density, problems, *pairs)
         fits = Fits(*map(np.concatenate, zip(fits, more, strict=True)))
         owners = np.r_[owners, more_owners]
-    by_fold = (own.reshape(len(problems), folds, *own.shape[1:]) for own in _best(fits, owners))
+    by_fold = (
+        field.reshape(len(problems), folds, *field.shape[1:]) for field in _best(fits, owners)
+    )
     return _best(whole, which), Fits(*by_fold)
 
 
@@ -95,7 +97,7 @@ def _from_each_start(
     folds: np.ndarray | int,
 ) -> tuple[np.ndarray, Fits]:
     """Fit these problems without these folds, and say to which of them each lane belongs."""
-    scales = np.array([own.scales for own in problems])[which]
+    scales = np.array([problem.scales for problem in problems])[which]
     owners = np.repeat(np.arange(len(which)), scales.shape[1])
     held_out, scales = np.broadcast_to(folds, which.shape)[owners], scales.reshape(len(owners), -1)
     lanes = _Lanes(log_density, problems, which[owners], held_out, scales)
@@ -106,7 +108,7 @@ def _best(fits: Fits, owners: np.ndarray) -> Fits:
     # A lane that is still climbing, but no higher than one that has arrived, is of no use.
     values = np.nan_to_num(fits.trained, nan=-np.inf) + 1e-3 * fits.converged
     order = np.lexsort([-values, owners])
-    return Fits(*(own[order[np.unique(owners[order], return_index=True)[1]]] for own in fits))
+    return Fits(*(field[order[np.unique(owners[order], return_index=True)[1]]] for field in fits))
 
 
 class _Chunks(NamedTuple):
@@ -127,16 +129,16 @@ class _Lanes:
     ) -> None:
         self.log_density, self.scales, self.folds = log_density, scales, folds.astype(np.int32)
         records, record_folds = [], []
-        for own in problems:
-            rows = block_rows(len(own.folds), _CHUNK)
-            real = np.arange(rows.size).reshape(rows.shape) < len(own.folds)
-            records.append(own.records[:, rows].swapaxes(0, 1))
-            record_folds.append(np.where(real, own.folds[rows], _PADDING).astype(np.int32))
+        for problem in problems:
+            rows = block_rows(len(problem.folds), _CHUNK)
+            real = np.arange(rows.size).reshape(rows.shape) < len(problem.folds)
+            records.append(problem.records[:, rows].swapaxes(0, 1))
+            record_folds.append(np.where(real, problem.folds[rows], _PADDING).astype(np.int32))
         bounds = np.cumsum([0, *map(len, records)], dtype=np.int32)
         self.firsts, self.counts = bounds[which], np.diff(bounds)[which]
         room = doubled(_ROOM, bounds[-1])
         with double_precision():
-            chunks = (padded_to(np.concatenate(own), room) for own in (records, record_folds))
+            chunks = (padded_to(np.concatenate(parts), room) for parts in (records, record_folds))
             self.chunks = _Chunks(*map(jax.device_put, chunks))
 
     def settle(self, points: np.ndarray, roots: np.ndarray | None = None) -> Fits:
@@ -176,8 +178,8 @@ class _Lanes:
         self, lanes: np.ndarray, points: np.ndarray, roots: np.ndarray, evaluations: int
     ) -> tuple[Fit, np.ndarray]:
         def block(at: np.ndarray) -> tuple[Fit, np.ndarray]:
-            own = lanes[at]
-            data = self.scales[own], self.firsts[own], self.counts[own], self.folds[own]
+            chosen = lanes[at]
+            data = self.scales[chosen], self.firsts[chosen], self.counts[chosen], self.folds[chosen]
             with double_precision():
                 return jax.device_get(
                     _climb(self.log_density, self.chunks, evaluations, points[at], roots[at], *data)
@@ -201,7 +203,7 @@ def _climb(
         point: Array, root: Array, scales: Array, first: Array, count: Array, fold: Array
     ) -> tuple[Fit, Array]:
         def of_chunk(moved: Array, at: Array, held_out: bool) -> Array:
-            records, folds = (row_of(own, first + jnp.minimum(at, count - 1)) for own in chunks)
+            records, folds = (row_of(field, first + jnp.minimum(at, count - 1)) for field in chunks)
             counted = ((folds == fold) == held_out) & (folds != _PADDING) & (at < count)
             return jnp.where(counted, log_density(moved, scales, records), 0.0).sum()
 

@@ -33,7 +33,7 @@ def log_lr_cost(true: np.ndarray, false: np.ndarray) -> float:
     >>> log_lr_cost(np.zeros(2), np.zeros(5))
     1.0
     """
-    each = (np.logaddexp2(0, own * np.log2(10)).mean() for own in (-true, false))
+    each = (np.logaddexp2(0, log10_lrs * np.log2(10)).mean() for log10_lrs in (-true, false))
     return float(sum(each) / 2)
 
 
@@ -44,7 +44,7 @@ def recalibrated(true: np.ndarray, false: np.ndarray) -> tuple[np.ndarray, np.nd
     _, levels = np.unique(np.r_[true, false], return_inverse=True)
     of_true, of_false = np.split(levels, [len(true)])
     masses = [
-        np.bincount(own, minlength=levels.max() + 1) / len(own) for own in (of_true, of_false)
+        np.bincount(side, minlength=levels.max() + 1) / len(side) for side in (of_true, of_false)
     ]
     shares = isotonic_regression(masses[0] / sum(masses), weights=sum(masses)).x.clip(0, 1)
     with np.errstate(divide="ignore"):

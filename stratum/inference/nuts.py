@@ -59,7 +59,7 @@ def sample(
     groups = (
         done[start : start + settings.chains] for start in range(0, len(done), settings.chains)
     )
-    return [Chains(*map(np.array, zip(*own, strict=True))) for own in groups]
+    return [Chains(*map(np.array, zip(*chains, strict=True))) for chains in groups]
 
 
 @partial(jit_for_one_core, static_argnums=(0, 1, 2))

@@ -35,7 +35,7 @@ class Posterior(Displayed):
     ) -> "Posterior":
         """`values` are [chains, draws], and `diverged` is [targets, chains, draws]."""
         index = pd.MultiIndex.from_product(map(range, diverged.shape[1:]), names=["chain", "draw"])
-        draws = pd.DataFrame({name: own.ravel() for name, own in values.items()}, index)
+        draws = pd.DataFrame({name: drawn.ravel() for name, drawn in values.items()}, index)
         posterior = cls(title, draws, int(diverged.sum()))
         r_hat, share = posterior.summary["r_hat"].dropna(), diverged.mean(axis=(1, 2)).max()
         if (

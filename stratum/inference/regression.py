@@ -88,12 +88,12 @@ def _prior_root(priors: list[Prior]) -> np.ndarray:
     covariance, start = np.zeros((size, size)), 0
     for mean, sd, shared in priors:
         rows, *rest = np.shape(mean) or (1,)
-        own = np.diag(np.broadcast_to(sd, np.shape(mean)).ravel() ** 2)
-        own = own + np.kron(
+        block = np.diag(np.broadcast_to(sd, np.shape(mean)).ravel() ** 2)
+        block = block + np.kron(
             np.ones((rows, rows)), np.diag(np.broadcast_to(shared, rest).ravel() ** 2)
         )
-        covariance[start : start + len(own), start : start + len(own)] = own
-        start += len(own)
+        covariance[start : start + len(block), start : start + len(block)] = block
+        start += len(block)
     return np.linalg.cholesky(covariance)
 
 

@@ -51,8 +51,10 @@ def read_document(source: Source) -> dict[str, Any]:
     )
     if not isinstance(content, dict):
         content = {}
-    if content and all(isinstance(own, dict) for own in content.values()):
-        return _typed({m: _fields(own, f"{source}, marker {m}") for m, own in content.items()})
+    if content and all(isinstance(value, dict) for value in content.values()):
+        return _typed(
+            {m: _fields(fields, f"{source}, marker {m}") for m, fields in content.items()}
+        )
     return checked(content, source, FORMAT, VERSION)
 
 

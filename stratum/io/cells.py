@@ -45,12 +45,14 @@ class Table:
 
     def column(self, *keys: str) -> np.ndarray | None:
         """The first of these columns that the table has."""
-        own = self.keys
+        present = self.keys
         for key in keys:
-            if key in own:
-                first, *twins = (self.codes[:, i] for i, found in enumerate(own) if found == key)
+            if key in present:
+                first, *twins = (
+                    self.codes[:, i] for i, found in enumerate(present) if found == key
+                )
                 if any((twin != first).any() for twin in twins):
-                    title = self.header[own.index(key)]
+                    title = self.header[present.index(key)]
                     raise InputError(f"{self.name}: two different columns are headed {title!r}")
                 return self.texts[first]
         return None

@@ -46,4 +46,4 @@ class Checkpoint:
             write_text(json.dumps(self.header) + "\n", self.path)
             self.path.chmod(0o600)
         with self.path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps([sample, result], default=lambda own: own.tolist()) + "\n")
+            file.write(json.dumps([sample, result], default=lambda array: array.tolist()) + "\n")

@@ -15,8 +15,8 @@ from stratum.io.tables import Source, read_table
 def genotypes_from_doses(peaks: pd.DataFrame) -> dict[str, Genotype]:
     """The donors of a calibration table that marks their alleles in a column `Dose`."""
     people: dict[str, dict[str, tuple[str, ...]]] = {donor: {} for donor in peaks["donor"].unique()}
-    own = peaks[peaks["dose"] > 0].drop_duplicates(["donor", "marker", "allele"])
-    for donor, marker, allele, dose in own[["donor", "marker", "allele", "dose"]].to_numpy():
+    carried = peaks[peaks["dose"] > 0].drop_duplicates(["donor", "marker", "allele"])
+    for donor, marker, allele, dose in carried[["donor", "marker", "allele", "dose"]].to_numpy():
         people[donor][marker] = people[donor].get(marker, ()) + (allele,) * int(dose)
     return dict(people)
 

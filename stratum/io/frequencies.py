@@ -65,7 +65,7 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
         return Frequencies(_counted(read_database(source), table.name), minimum)
     labels, rows = table.required(*_ALLELE_KEYS), dict[tuple[str, str], int]()
     if "sequence" in table.keys and (lengths := table.column("allele", "ce")) is not None:
-        labels = np.array([allele_of(*own) for own in zip(lengths, labels, strict=True)], object)
+        labels = np.array([allele_of(*pair) for pair in zip(lengths, labels, strict=True)], object)
     values: dict[str, dict[str, float]] = {}
     for row, marker, text in _cells(table):
         if is_blank(text) or column_key(labels[row]) in _SUMMARY_ROWS:
@@ -89,7 +89,9 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
             values.setdefault(marker, {})[allele] = value
     if not values:
         raise InputError(f"{table.name} holds no frequencies")
-    markers = {marker: _proportions(own, table.name, marker) for marker, own in values.items()}
+    markers = {
+        marker: _proportions(shares, table.name, marker) for marker, shares in values.items()
+    }
     layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
     table.record("frequencies", layout, markers=len(markers), values=sum(map(len, values.values())))
     return Frequencies(_with_sequences_named(markers, table.name), minimum)
@@ -130,7 +132,10 @@ def _with_sequences_named(
     markers: dict[str, dict[str, float]], file: str
 ) -> dict[str, dict[str, float]]:
     raw = {
-        (m, a): share for m, own in markers.items() for a, share in own.items() if needs_a_name(a)
+        (m, a): share
+        for m, shares in markers.items()
+        for a, share in shares.items()
+        if needs_a_name(a)
     }
     names, notes = name_sequences(raw, file)
     for marker, text in notes:

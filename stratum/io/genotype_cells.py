@@ -62,8 +62,8 @@ def _distinct(cells: np.ndarray) -> list[tuple[np.ndarray, list[str]]]:
     """Each distinct row, and where it stands. A database has few at any marker."""
     codes = np.zeros(len(cells), dtype=int)
     for column in cells.T:
-        own, texts = pd.factorize(column)
-        codes = pd.factorize(codes * len(texts) + own)[0]
+        column_codes, texts = pd.factorize(column)
+        codes = pd.factorize(codes * len(texts) + column_codes)[0]
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))[:-1]
     return [(rows, cells[rows[0]].tolist()) for rows in groups]
 
@@ -95,16 +95,16 @@ def wide_cells(table: Table) -> Iterator[Entry]:
         # A column without a heading holds the second allele of the marker before it.
         if marker and (table.cells[:, index] != "").any():
             columns.setdefault(marker, []).append(index)
-    for marker, own in columns.items():
-        distinct = _distinct(table.cells[:, own])
+    for marker, places in columns.items():
+        distinct = _distinct(table.cells[:, places])
         filled = [alleles for _, cells in distinct if (alleles := alleles_in(marker, cells))]
         # Columns of notes, populations or study names are no markers, even if some spell bases.
-        numbered = any(all(a and (is_length(a) or a == OFF_LADDER) for a in own) for own in filled)
-        spelt = all(None not in own for own in filled) and any(len(own) > 1 for own in filled)
+        numbered = any(all(a and (is_length(a) or a == OFF_LADDER) for a in row) for row in filled)
+        spelt = all(None not in row for row in filled) and any(len(row) > 1 for row in filled)
         if numbered or spelt or is_forensic_marker(marker) or is_snp(marker):
             yield from ((rows, marker, cells) for rows, cells in distinct)
         else:
-            note(f"{table.name}: the column {table.header[own[0]]!r} holds no genotypes")
+            note(f"{table.name}: the column {table.header[places[0]]!r} holds no genotypes")
 
 
 def _marker_of(title: str, keys: list[str]) -> str:
@@ -115,5 +115,5 @@ def _marker_of(title: str, keys: list[str]) -> str:
     if match and any(pair <= set(keys) for pair in pairs) and stem + "3" not in keys:
         return marker_name(match[1])
     name = marker_name(title)
-    known = (own for own in (*LOCI, "SE33", AMELOGENIN) if name.startswith(own))
-    return next((own for own in known if _SECOND_HALF.fullmatch(name.removeprefix(own))), name)
+    known = (stem for stem in (*LOCI, "SE33", AMELOGENIN) if name.startswith(stem))
+    return next((stem for stem in known if _SECOND_HALF.fullmatch(name.removeprefix(stem))), name)

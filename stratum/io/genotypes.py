@@ -50,7 +50,7 @@ def read_database(genotypes: Genotypes) -> Database:
     if len(parts) == 1:
         return parts[0]
     people: dict[str, dict[str, tuple[str, ...]]] = {}
-    for name, genotype in (own for part in parts for own in part.people().items()):
+    for name, genotype in (person for part in parts for person in part.people().items()):
         for marker, alleles in genotype.items():
             if people.setdefault(name, {}).setdefault(marker, alleles) != alleles:
                 raise InputError(f"two files give {name!r} different genotypes at marker {marker}")
@@ -73,7 +73,9 @@ def _tables(source: Source) -> list[Table]:
     tables = as_alleles(first, sheets) if is_sequencing(first) else [first]
     note_further_sheets(first, sheets)
     if TYPED in first.keys:
-        tables = [own.where(each(str.casefold, own.required(TYPED)) == "yes") for own in tables]
+        tables = [
+            table.where(each(str.casefold, table.required(TYPED)) == "yes") for table in tables
+        ]
     if not has_any(tables[0].keys, PERSON_KEYS):
         raise InputError(f"{first.name}: found no header with {expected}")
     return [table for table in tables if len(table)] or tables[:1]
@@ -113,11 +115,11 @@ def _database(table: Table) -> Database:
         codes[marker][owners[rows]] = code
     if not found:
         raise InputError(f"{table.name} holds no genotypes")
-    typed_at = sum(np.count_nonzero(own) for own in codes.values())
+    typed_at = sum(np.count_nonzero(column) for column in codes.values())
     layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
     table.record("genotypes", layout, samples=len(names), markers=len(found), values=int(typed_at))
     return _with_sequences_named(
-        Database(names, {m: list(own) for m, own in found.items()}, codes), table.name
+        Database(names, {m: list(pairs) for m, pairs in found.items()}, codes), table.name
     )
 
 

@@ -25,19 +25,19 @@ def read_profile_rows(path: Path) -> dict[str, dict[str, Any]]:
     names = [(_COLUMNS | {"sample": "samples"}).get(key) for key in table.keys]
     rows: dict[str, dict[str, Any]] = {}
     for row, cells in enumerate(table.cells):
-        own = rows[f"{path}, line {table.lines[row]}"] = {}
+        arguments = rows[f"{path}, line {table.lines[row]}"] = {}
         for title, name, text in zip(table.header, names, cells, strict=True):
             # Here, none is a kind of stutter.
             if is_blank(text) and not (name == "stutter" and text.casefold() == "none"):
                 continue
-            if name is None or name in own:
+            if name is None or name in arguments:
                 raise table.error(
                     row, f"{title!r} is repeated or not among {', '.join(_COLUMNS.values())}"
                 )
-            own[name] = _value(name, text, path.parent)
-            if own[name] is None:
+            arguments[name] = _value(name, text, path.parent)
+            if arguments[name] is None:
                 raise table.error(row, f"{title} cannot be {text!r}")
-        if "evidence" not in own:
+        if "evidence" not in arguments:
             raise table.error(row, "this profile has no file of evidence")
     if len(rows) < 2:
         raise InputError(f"{path}: joint evidence needs a row for each of two profiles or more")
@@ -51,4 +51,4 @@ def _value(name: str, text: str, folder: Path) -> Any:
         return None if np.isnan(value := number(text)) else value
     if name in _SWITCHES:
         return _ON.get(text.casefold())
-    return [own.strip() for own in text.split("+")] if name == "samples" else text
+    return [part.strip() for part in text.split("+")] if name == "samples" else text

@@ -27,7 +27,9 @@ def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {path}: {folder} is not a folder that can be written to")
-    for source in (Path(own) for own in inputs if isinstance(own, str | Path) and own != ""):
+    for source in (
+        Path(given) for given in inputs if isinstance(given, str | Path) and given != ""
+    ):
         if source.exists() and path.exists() and source.samefile(path):
             raise InputError(f"{path} is also an input; write the result somewhere else")
         if (
@@ -97,7 +99,7 @@ def write_json(content: object, path: str | Path) -> None:
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write a table. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    columns = [_cells(own).tolist() for _, own in table.items()]
+    columns = [_cells(column).tolist() for _, column in table.items()]
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(as_text, table.columns))

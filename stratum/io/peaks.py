@@ -159,12 +159,12 @@ def _donors_and_doses(
 def _add_strands(peaks: pd.DataFrame, strands: Any, kept: np.ndarray) -> np.ndarray:
     """Give each sequence the reads of both its strands, and return the rows that are still kept."""
     keys = ["sample", "marker", "allele"]
-    own = peaks[kept].assign(strand=strands[kept])
-    own["run"] = own.groupby([*keys, "strand"], observed=True).cumcount()
-    peaks.loc[kept, "height"] = own.groupby([*keys, "run"], observed=True)["height"].transform(
+    reads = peaks[kept].assign(strand=strands[kept])
+    reads["run"] = reads.groupby([*keys, "strand"], observed=True).cumcount()
+    peaks.loc[kept, "height"] = reads.groupby([*keys, "run"], observed=True)["height"].transform(
         "sum"
     )
-    return peaks.index.isin(own.drop_duplicates([*keys, "run"]).index)
+    return peaks.index.isin(reads.drop_duplicates([*keys, "run"]).index)
 
 
 def sample_names(table: Table) -> np.ndarray:

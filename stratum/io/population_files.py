@@ -42,11 +42,11 @@ def _genepop_text(table: Genotypes) -> str:
     if lengths.shape[2] > 2 or lengths.max() > 999:
         raise InputError("Genepop holds up to two alleles a marker, of up to 999 bp")
     lines, before = ["Allele lengths from stratum", *_words(_markers(table))], None
-    for (population, _), name, own in zip(
+    for (population, _), name, pairs in zip(
         table.index, _words(table.index.get_level_values(1)), lengths.tolist(), strict=True
     ):
         lines += ["Pop"] * (population != before)
-        lines.append(f"{name} , " + " ".join("".join(f"{n:03}" for n in pair) for pair in own))
+        lines.append(f"{name} , " + " ".join("".join(f"{n:03}" for n in pair) for pair in pairs))
         before = population
     return "\n".join(lines) + "\n"
 
@@ -59,11 +59,11 @@ def _genalex_text(table: Genotypes) -> str:
         [
             "Sample",
             "Pop",
-            *(own for marker in _markers(table) for own in [marker, *[""] * (ploidy - 1)]),
+            *(cell for marker in _markers(table) for cell in [marker, *[""] * (ploidy - 1)]),
         ],
         *(
-            [*key[::-1], *own]
-            for key, own in zip(table.index, table.to_numpy().tolist(), strict=True)
+            [*key[::-1], *row]
+            for key, row in zip(table.index, table.to_numpy().tolist(), strict=True)
         ),
     ]
     text = io.StringIO()
@@ -75,13 +75,13 @@ def _structure_text(table: Genotypes) -> str:
     """A row of marker names, then one for each copy of each sample, with a population's number."""
     numbers, lengths = table.index.get_level_values(0).factorize()[0] + 1, _by_copy(table)
     lines = ["\t".join(_words(_markers(table)))]
-    for name, number, own in zip(
+    for name, number, pairs in zip(
         _words(table.index.get_level_values(1)),
         numbers,
         np.where(lengths, lengths, -9),
         strict=True,
     ):
-        lines += ["\t".join(map(str, [name, number, *copy])) for copy in own.T.tolist()]
+        lines += ["\t".join(map(str, [name, number, *copy])) for copy in pairs.T.tolist()]
     return "\n".join(lines) + "\n"
 
 
@@ -101,8 +101,11 @@ def _genepop_rows(lines: list[str]) -> _Parsed:
             name, fields = line.split(",")
             width = {3: 3, 6: 3, 2: 2, 4: 2}
             lengths = [
-                [int(own[at : at + width[len(own)]]) for at in range(0, len(own), width[len(own)])]
-                for own in fields.split()
+                [
+                    int(field[at : at + width[len(field)]])
+                    for at in range(0, len(field), width[len(field)])
+                ]
+                for field in fields.split()
             ]
             rows.append((population, name.strip(), lengths))
     return markers, rows  # type: ignore[return-value]
@@ -119,8 +122,10 @@ def _genalex_rows(lines: list[str]) -> _Parsed:
 def _structure_rows(lines: list[str]) -> _Parsed:
     copies: dict[tuple[str, str], list[list[int]]] = {}
     for name, population, *lengths in map(str.split, lines[1:]):
-        copies.setdefault((population, name), []).append([max(0, int(own)) for own in lengths])
-    return lines[0].split(), [(*key, np.transpose(own).tolist()) for key, own in copies.items()]
+        copies.setdefault((population, name), []).append(
+            [max(0, int(length)) for length in lengths]
+        )
+    return lines[0].split(), [(*key, np.transpose(rows).tolist()) for key, rows in copies.items()]
 
 
 FORMATS: dict[str, tuple[Callable[[Genotypes], str], Callable[[list[str]], _Parsed]]] = {
@@ -150,7 +155,7 @@ def read_population_file(path: str | Path, format: str) -> Genotypes:
             (without_guard(str(population)), without_guard(name)) for population, name, _ in rows
         ]
         return genotypes_frame(
-            keys, list(map(without_guard, markers)), np.array([own for *_, own in rows])
+            keys, list(map(without_guard, markers)), np.array([lengths for *_, lengths in rows])
         )
     except (OSError, ValueError, LookupError) as error:
         raise InputError(f"cannot read {path} as {format}: {error}") from None

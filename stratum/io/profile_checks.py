@@ -45,16 +45,16 @@ def runs_apart(samples: np.ndarray, markers: np.ndarray, full: np.ndarray) -> np
     for start, stop in zip(starts, [*starts[1:], len(samples)], strict=True):
         stretches.setdefault(samples[start], []).append(slice(start, stop))
     names = samples.copy()
-    for name, own in stretches.items():
-        first = markers[own[0]].tolist() if len(own) > 1 and not full[own[0]].all() else []
+    for name, runs in stretches.items():
+        first = markers[runs[0]].tolist() if len(runs) > 1 and not full[runs[0]].all() else []
         alike = len(set(first)) == len(first) > 2 and all(
-            markers[rows].tolist() == first for rows in own
+            markers[rows].tolist() == first for rows in runs
         )
-        numbered = [f"{name} ({n + 1})" for n in range(len(own))] if alike else []
+        numbered = [f"{name} ({n + 1})" for n in range(len(runs))] if alike else []
         if numbered and not stretches.keys() & numbered:
-            for rows, new in zip(own, numbered, strict=True):
+            for rows, new in zip(runs, numbered, strict=True):
                 names[rows] = new
-            note("runs that share a name are numbered", [ALL] * len(own), numbered)
+            note("runs that share a name are numbered", [ALL] * len(runs), numbered)
     return names
 
 

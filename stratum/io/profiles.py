@@ -43,7 +43,7 @@ def read_profiles(profiles: Profiles) -> pd.DataFrame:
 
 def pick_samples(peaks: pd.DataFrame, names: Names) -> dict[str, pd.DataFrame]:
     """The peaks of each named sample, or of every sample if none is named."""
-    samples = {str(name): own for name, own in peaks.groupby("sample", sort=False)}
+    samples = {str(name): rows for name, rows in peaks.groupby("sample", sort=False)}
     names = listed(names)
     found = match_names(names, samples)
     for name in names:
@@ -116,9 +116,9 @@ def _put_on_record(table: Table, peaks: pd.DataFrame) -> pd.DataFrame:
     calls = peaks[~peaks["allele"].isin(["", OFF_LADDER])]
     twice = calls[calls.duplicated(["sample", "marker", "allele"])]
     lengths = twice["allele"].astype(object).map(is_length).astype(bool)
-    for own, outcome in [
+    for rows, outcome in [
         (twice[lengths], "the taller counts"),
         (twice[~lengths], "the reads add up"),
     ]:
-        note(f"an allele is called twice, and {outcome}", own["marker"], own["sample"])
+        note(f"an allele is called twice, and {outcome}", rows["marker"], rows["sample"])
     return peaks.astype(dict.fromkeys(peaks.select_dtypes("category"), str))

@@ -33,14 +33,16 @@ class Record:
 
     def inputs_table(self) -> pd.DataFrame:
         table = pd.DataFrame(list(dict.fromkeys(self.inputs)), columns=Input._fields)
-        built_in = table["file"].map(lambda own: Path(own).is_relative_to(DATA)).astype(bool)
-        table["file"] = table["file"].mask(built_in, table["file"].map(lambda own: Path(own).stem))
+        built_in = table["file"].map(lambda file: Path(file).is_relative_to(DATA)).astype(bool)
+        table["file"] = table["file"].mask(
+            built_in, table["file"].map(lambda file: Path(file).stem)
+        )
         table["layout"] = table["layout"].mask(built_in, "built in")
         return table.astype(dict.fromkeys(["samples", "markers", "values"], "Int64"))
 
     def notes_table(self) -> pd.DataFrame:
         kept = (
-            own for own in self.notes if not self.chosen or own[0] in self.chosen or own[0] == ALL
+            row for row in self.notes if not self.chosen or row[0] in self.chosen or row[0] == ALL
         )
         return pd.DataFrame(list(dict.fromkeys(kept)), columns=["sample", "marker", "note"])
 

@@ -64,7 +64,7 @@ def as_alleles(first: Table, further_sheets: Iterator[Table]) -> list[Table]:
     """With the columns sample, marker, allele and, if it has reads, height."""
     if TYPED in first.keys:
         tables, seen = [], set[str]()
-        for sheet in (_long(own, "ForenSeq UAS report") for own in (first, *further_sheets)):
+        for sheet in (_long(table, "ForenSeq UAS report") for table in (first, *further_sheets)):
             # Two SNPs are on the sheets of both ancestry and phenotype.
             again = np.isin(markers := sheet.required("marker"), list(seen))
             note("on two sheets, and read from the first", each(marker_name, markers[again]))
@@ -89,7 +89,7 @@ def _with_razor_header(table: Table) -> Table:
         ["label", "bases", "sequence", *_STRAND_KEYS, *table.header[5:]][: len(table.header)]
     )
     markers, _, lengths = np.array(
-        [own.partition(":") for own in table.required("label")], object
+        [label.partition(":") for label in table.required("label")], object
     ).T
     columns = {key: table.required(key) for key in table.keys[2:5]}
     return table.rewritten({"marker": markers, "ce": lengths, **columns})
@@ -98,15 +98,15 @@ def _with_razor_header(table: Table) -> Table:
 def _long(table: Table, layout: str) -> Table:
     blank = np.full(len(table), "", dtype=object)
     sequences, lengths = (
-        blank if own is None else own
-        for own in (table.column(*_SEQUENCE_KEYS), table.column(*_LENGTH_KEYS))
+        blank if column is None else column
+        for column in (table.column(*_SEQUENCE_KEYS), table.column(*_LENGTH_KEYS))
     )
     given, reads = table.required(*MARKER_KEYS), _reads(table)
     cells = [_allele(*row) for row in zip(given, lengths, sequences, strict=True)]
     markers, alleles, losses = np.array(cells, dtype=object).reshape(-1, 3).T
     columns = {"sample": _samples(table), "marker": markers, "allele": alleles, WRITTEN: sequences}
     # A length among sequences would match none of them.
-    bare = each(lambda own: own[:1].isdigit() and ":" not in own, alleles).astype(bool)
+    bare = each(lambda allele: allele[:1].isdigit() and ":" not in allele, alleles).astype(bool)
     bare &= each(is_blank, sequences).astype(bool) & np.isin(markers, markers[sequences != ""])
     for row in np.flatnonzero(bare & (True if reads is None else reads != "0"))[:1]:
         raise table.error(row, f"marker {markers[row]}: allele {alleles[row]!r} has no sequence")
@@ -126,8 +126,8 @@ def _long(table: Table, layout: str) -> Table:
         "orientation",
         *donor,
     ):
-        if (own := table.column(key)) is not None:
-            columns[key] = own
+        if (column := table.column(key)) is not None:
+            columns[key] = column
     # A report's summary of genotypes stands beside the table, and can be the longer.
     columns["sample"] = np.where(given + sequences + lengths == "", "", columns["sample"])
     return table.rewritten(columns, layout)

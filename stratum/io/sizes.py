@@ -64,7 +64,9 @@ def read_sizes(sources: Profiles, sample_column: str | None, run: str | bool) ->
     # Locus 7 is locus 7 in every file, whatever the case.
     codes, spellings = pd.factorize(rows["marker"])
     first: dict[str, str] = {}
-    names = [first.setdefault("".join(own.split()).casefold(), own) for own in spellings]
+    names = [
+        first.setdefault("".join(spelling.split()).casefold(), spelling) for spelling in spellings
+    ]
     rows["marker"] = np.array(names, dtype=object)[codes]
     injections = key.groupby(list(key), sort=False).ngroup().to_numpy()
     return SizeTable(
@@ -112,10 +114,10 @@ def _read_one(source: Source, sample_column: str | None) -> tuple[pd.DataFrame, 
     if np.isnan(sizes).all():
         raise InputError(f"{table.name} holds no sizes")
     columns = {"sample": samples[rows], "marker": markers, "size": sizes}
-    for title, own in others.items():
+    for title, cells in others.items():
         if column_key(title) != name_key:
             columns[f"given_{title}" if column_key(title) in _WRITTEN else title] = each(
-                without_guard, own
+                without_guard, cells
             )
     if "height" in columns:
         heights = each(number, columns["height"]).astype(float)
@@ -178,11 +180,11 @@ def _long_cells(table: Table) -> _Cells:
     labels = sorted(kinds[sized], key=lambda label: int(label or 0))
     padded = np.column_stack([table.cells, np.full(len(markers), "", dtype=object)])
     cells = {
-        kind: padded[:, [own.get(n, own.get("", -1)) for n in labels]]
-        for kind, own in kinds.items()
+        kind: padded[:, [columns.get(n, columns.get("", -1)) for n in labels]]
+        for kind, columns in kinds.items()
     }
     rows, places = _filled(cells[sized])
-    others = {kind: own[rows, places] for kind, own in cells.items() if kind != sized}
+    others = {kind: values[rows, places] for kind, values in cells.items() if kind != sized}
     others |= {title: table.cells[rows, index] for title, index in plain.items()}
     return rows, markers[rows], cells[sized][rows, places], others
 
@@ -265,13 +267,13 @@ def _column_groups(table: Table) -> list[tuple[str, list[int]]]:
 
     merged = []
     for key, members in groupby(groups, stem):
-        own = list(members)
-        ends = "".join(title.rstrip(")")[-1:].casefold() for title, _ in own)
+        neighbours = list(members)
+        ends = "".join(title.rstrip(")")[-1:].casefold() for title, _ in neighbours)
         if (
             isinstance(key, str)
-            and len(own) > 1
+            and len(neighbours) > 1
             and ("12345678".startswith(ends) or "abcdefgh".startswith(ends))
         ):
-            own = [(key, [columns[0] for _, columns in own])]
-        merged += own
+            neighbours = [(key, [columns[0] for _, columns in neighbours])]
+        merged += neighbours
     return merged

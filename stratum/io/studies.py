@@ -49,8 +49,8 @@ def read_donor_lists(source: Source, people: Collection[str]) -> dict[str, Truth
         for name in known[row]:
             if name not in donors[row]:
                 raise table.error(row, f"sample {sample!r}: {name!r} is known, but is no donor")
-        own = {title: values[row] for title, values in others.items()}
-        truths[sample] = Truth(donors[row], known[row], int(count), own)
+        further = {title: values[row] for title, values in others.items()}
+        truths[sample] = Truth(donors[row], known[row], int(count), further)
     if not truths:
         raise InputError(f"{table.name} has a header and no rows")
     return truths
@@ -59,12 +59,12 @@ def read_donor_lists(source: Source, people: Collection[str]) -> dict[str, Truth
 def _lists(table: Table, keys: tuple[str, ...], people: Collection[str]) -> list[list[str]]:
     cells = table.column(*keys)
     texts = [""] * len(table.cells) if cells is None else list(map(without_guard, cells))
-    parts = [[own.strip() for own in re.split("[;,+|]", text)] for text in texts]
-    words = {word for own in parts for part in own for word in (part, *part.split())}
+    parts = [[part.strip() for part in re.split("[;,+|]", text)] for text in texts]
+    words = {word for row_parts in parts for part in row_parts for word in (part, *part.split())}
     found, lists = match_names({*texts, *words}, people), []
-    for row, (text, own) in enumerate(zip(texts, parts, strict=True)):
+    for row, (text, row_parts) in enumerate(zip(texts, parts, strict=True)):
         # A name may itself hold a space or a comma.
-        names = [word for part in own for word in ([part] if part in found else part.split())]
+        names = [word for part in row_parts for word in ([part] if part in found else part.split())]
         names = [text] if text in found else [] if is_blank(text) else names
         for name in names:
             if name not in found:

@@ -100,14 +100,16 @@ def files_of(sources: Source | Sequence[Source]) -> list[Source]:
             continue
         # Excel keeps a lock file beside an open workbook.
         inside = [
-            own for own in sorted(Path(source).iterdir()) if not own.name.startswith((".", "~$"))
+            path for path in sorted(Path(source).iterdir()) if not path.name.startswith((".", "~$"))
         ]
-        tables = [own for own in inside if own.suffix.lower() in TABLE_SUFFIXES and own.is_file()]
+        tables = [
+            path for path in inside if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
+        ]
         if not tables:
             raise InputError(
                 f"the folder {source} has no file that ends in {', '.join(TABLE_SUFFIXES)}"
             )
-        if others := [own.name for own in inside if own not in tables]:
+        if others := [path.name for path in inside if path not in tables]:
             note(f"{source}: what is no table is skipped ({some(others)})")
         files += tables
     return files
@@ -128,7 +130,9 @@ def _readings(source: Source) -> Iterator[tuple[Iterator[list[str]], str, str]]:
     if not content or content.isspace():
         raise InputError(f"{path} is empty")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        _refuse_large(path, sum(own.file_size for own in ZipFile(io.BytesIO(content)).filelist))
+        _refuse_large(
+            path, sum(member.file_size for member in ZipFile(io.BytesIO(content)).filelist)
+        )
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             for sheet in book.sheet_names:
                 frame = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
@@ -163,9 +167,9 @@ class _Texts(dict[str, int]):
 
     def coded(self, codes: np.ndarray, texts: Iterable[str]) -> np.ndarray:
         # Text that is pasted from a page has no-break spaces.
-        own = [self.setdefault(text.strip().replace("\xa0", " "), len(self)) for text in texts]
+        known = [self.setdefault(text.strip().replace("\xa0", " "), len(self)) for text in texts]
         # pandas codes a missing value as -1.
-        return np.array([*own, 0], dtype=np.int32)[codes]
+        return np.array([*known, 0], dtype=np.int32)[codes]
 
     def table(self, name: str, header: list[str], codes: np.ndarray, first_line: int) -> Table:
         header = [title.strip() for title in header] + [""] * (codes.shape[1] - len(header))
@@ -180,8 +184,8 @@ def _of_frame(frame: pd.DataFrame) -> Table:
         # A cell may hold a list, which cannot be hashed.
         column = column.astype(str).astype(float) if column.dtype == np.float32 else column
         plain = column.map(_cell_text, na_action="ignore") if column.dtype == object else column
-        own, values = plain.factorize()
-        codes[:, at] = texts.coded(own, map(_cell_text, values.tolist()))
+        column_codes, values = plain.factorize()
+        codes[:, at] = texts.coded(column_codes, map(_cell_text, values.tolist()))
     # pandas makes up a heading where the file had none.
     header = [re.sub(r"^Unnamed: \d+$", "", str(title)) for title in frame.columns]
     return texts.table(FRAME, header, codes, 2)
@@ -204,7 +208,7 @@ def _of_rows(name: str, header: list[str], rows: Iterator[list[str]], first_line
     codes[np.arange(width) < lengths[:, None]] = np.concatenate(cells)
     table = texts.table(name, header, codes, first_line)
     # A quote that is not closed takes in the rows after it.
-    for text in (own for own in table.texts if "\n" in own):
+    for text in (text for text in table.texts if "\n" in text):
         if max(map(text.split("\n")[1].count, _SEPARATORS)) >= min(max(len(header) - 2, 1), 3):
             row = int(np.argmax((table.codes == texts[text]).any(axis=1)))
             raise table.error(row, "a quote is not closed, so the rows after it cannot be read")

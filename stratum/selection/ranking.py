@@ -48,13 +48,13 @@ class Selection(Displayed):
         """Several data sets' folds as one experiment, on the candidates that all of them scored."""
         first, *_ = sets.values()
         common = {
-            n: own
-            for n, own in first.candidates.items()
+            n: candidate
+            for n, candidate in first.candidates.items()
             if all(n in s.candidates for s in sets.values())
         }
         fits, *others = (
             pd.concat(
-                [getattr(own, table).assign(set=name) for name, own in sets.items()],
+                [getattr(selection, table).assign(set=name) for name, selection in sets.items()],
                 ignore_index=True,
             )
             for table in ("fits", "parameters", "counts", "notes")
@@ -87,20 +87,22 @@ class Selection(Displayed):
         )
         table["error"], table["sd"] = by_fold.mean(), by_fold.std()
         table["failed"] = (~self.fits["converged"]).groupby(self.fits["candidate"]).sum()
-        serves = pd.Series({name: own.serves_mixtures for name, own in self.candidates.items()})
+        serves = pd.Series(
+            {name: candidate.serves_mixtures for name, candidate in self.candidates.items()}
+        )
         sound = (table["failed"] == 0) & np.isfinite(table["error"])
-        for _, own in table.groupby("part"):
-            differences = by_fold[own.index].sub(
-                by_fold[own["error"].fillna(np.inf).idxmin()], axis=0
+        for _, rivals in table.groupby("part"):
+            differences = by_fold[rivals.index].sub(
+                by_fold[rivals["error"].fillna(np.inf).idxmin()], axis=0
             )
-            table.loc[own.index, "difference"] = differences.mean()
-            table.loc[own.index, "difference_se"] = differences.sem()
+            table.loc[rivals.index, "difference"] = differences.mean()
+            table.loc[rivals.index, "difference_se"] = differences.sem()
         for column, eligible in [("selected", sound), ("for_mixtures", sound & serves)]:
             table[column] = table.index.isin(
-                [_choose(own) for _, own in table[eligible].groupby("part")]
+                [_choose(rivals) for _, rivals in table[eligible].groupby("part")]
             )
         return table.reset_index().sort_values(
-            "part", key=lambda own: own.map(PARTS.index), kind="stable"
+            "part", key=lambda parts: parts.map(PARTS.index), kind="stable"
         )
 
     @property
@@ -115,7 +117,7 @@ class Selection(Displayed):
         ]
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        names = ", ".join(own.name for own in self.selected) or "nothing"
+        names = ", ".join(candidate.name for candidate in self.selected) or "nothing"
         shown = self.table.set_index(["part", "candidate"]).drop(
             columns=["selected", "for_mixtures"]
         )

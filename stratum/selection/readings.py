@@ -49,11 +49,15 @@ class Readings(Displayed):
         if marker not in self.table.index:
             raise InputError(f"the calibration has no marker {marker}")
         components = self.model.parameters.loc[marker].index
-        curves = pd.concat({own: _curves(self.model, marker, own) for own in components})
+        curves = pd.concat(
+            {component: _curves(self.model, marker, component) for component in components}
+        )
         if self.records is None:
             return plot_readings(marker, curves, None)
-        own = self.records[self.records["marker"] == marker]
-        return plot_readings(marker, curves, own.assign(x=own["parent"].fillna(own["amplitude"])))
+        records = self.records[self.records["marker"] == marker]
+        return plot_readings(
+            marker, curves, records.assign(x=records["parent"].fillna(records["amplitude"]))
+        )
 
     def save(self, path: str | Path) -> None:
         write_csv(self.table.reset_index(), self.destination(path))
@@ -100,7 +104,7 @@ def readings(
 
     rows = {}
     for marker in model.components:
-        allele, noise = (_curves(model, marker, own) for own in ("allele", "noise"))
+        allele, noise = (_curves(model, marker, component) for component in ("allele", "noise"))
         row = {"drop_in": 1 - np.interp(amplitude, _AMPLITUDES, noise["absent"])}
         row["expected_height"] = np.interp(amplitude, _AMPLITUDES, allele["mean"])
         # The rate must stay below the given one from there up.

@@ -68,7 +68,10 @@ def select(
     skipped = records.attrs.get("skipped", 0)
     records = with_folds(records, folds, group, seed)
     lacking = {
-        own.name: name for own in picked for name in own.covariates if records[name].isna().all()
+        candidate.name: name
+        for candidate in picked
+        for name in candidate.covariates
+        if records[name].isna().all()
     }
     notes = [
         (name, "all", f"not scored: no {covariate} is known") for name, covariate in lacking.items()
@@ -77,15 +80,25 @@ def select(
     notes += [("profiles", "all", f"{skipped} have no donor, and are skipped")] * bool(skipped)
     groups = {}
     for part in PARTS:
-        if rivals := [own for own in picked if own.part == part and own.name not in lacking]:
+        if rivals := [
+            candidate
+            for candidate in picked
+            if candidate.part == part and candidate.name not in lacking
+        ]:
             groups[part], more_notes = _groups(records, rivals)
             notes += more_notes
-    scored = [own for own in picked if own.name not in lacking and groups[own.part]]
+    scored = [
+        candidate
+        for candidate in picked
+        if candidate.name not in lacking and groups[candidate.part]
+    ]
     if not scored:
         raise InputError("no candidate can be scored: there are too few peaks, or no sample sheet")
     # While one candidate compiles or waits for its last lanes, another keeps the cores busy.
     with threadpool_limits(1, "blas"):
-        done = in_threads(lambda own: _validate(own, groups[own.part], folds), scored, workers=2)
+        done = in_threads(
+            lambda candidate: _validate(candidate, groups[candidate.part], folds), scored, workers=2
+        )
         each = with_progress(done, len(scored), "Cross-validating", progress)
         fits, parameters = zip(*each, strict=True)
 
@@ -100,7 +113,7 @@ def select(
         pd.DataFrame(notes, columns=["of", "marker", "note"]),
     )
     return Selection(
-        {own.name: own for own in scored},
+        {candidate.name: candidate for candidate in scored},
         *(t.assign(set="all").reset_index(drop=True) for t in tables),
     )
 
@@ -132,14 +145,14 @@ def _groups(
     """One part's records by component and marker, and notes on those that are left out."""
     part, keys = rivals[0].part, ["component", "marker"]
     found = records_of(records, rivals).groupby(keys, observed=True)
-    groups = {key: own for key, own in found if is_enough(rivals[0], own["height"])}
+    groups = {key: group for key, group in found if is_enough(rivals[0], group["height"])}
     positions = records[records["component"].isin(components_of(rivals[0]))]
     notes = [
         (part, marker, f"too few records of {component}")
         for component, marker in positions[keys].drop_duplicates().to_numpy()
         if (component, marker) not in groups
     ]
-    for name in dict.fromkeys(name for own in rivals for name in own.covariates):
+    for name in dict.fromkeys(name for rival in rivals for name in rival.covariates):
         if unknown := positions["sample"][positions[name].isna()].nunique():
             count = f"{unknown} of {positions['sample'].nunique()} samples"
             notes.append((part, "all", f"{count} have no {name}, and are left out for every rival"))
@@ -149,13 +162,15 @@ def _groups(
 def _validate(
     candidate: Candidate, groups: Mapping[tuple[str, str], pd.DataFrame], folds: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    problems = [problem_of(candidate, own) for own in groups.values()]
+    problems = [problem_of(candidate, group) for group in groups.values()]
     whole, by_fold = cross_validate(LogDensity(candidate.law), problems, folds)
     labels = pd.DataFrame(
         [(candidate.name, *key) for key in groups], columns=["candidate", "component", "marker"]
     )
     fits = labels.merge(pd.Series(range(folds), name="fold"), how="cross").assign(
-        records=np.concatenate([np.bincount(own.folds, minlength=folds) for own in problems]),
+        records=np.concatenate(
+            [np.bincount(problem.folds, minlength=folds) for problem in problems]
+        ),
         log_likelihood=by_fold.held_out.ravel(),
         trained=by_fold.trained.ravel(),
         converged=by_fold.converged.ravel(),

@@ -54,9 +54,9 @@ def marker_grids(
         index = {allele: place for place, allele in enumerate(alleles)}
 
         heights = np.zeros((len(pairs), len(alleles)))
-        own = by_marker.get(name, [])
-        columns = peaks["allele"].iloc[own].map(index).to_numpy(int)
-        heights[rows[own], columns] = peaks["height"].iloc[own]
+        at_marker = by_marker.get(name, [])
+        columns = peaks["allele"].iloc[at_marker].map(index).to_numpy(int)
+        heights[rows[at_marker], columns] = peaks["height"].iloc[at_marker]
         copies = np.zeros(heights.shape, dtype=int)
         for side in (0, 1):
             copies[samples, [index[pairs[sample][side]] for sample in samples]] += 1

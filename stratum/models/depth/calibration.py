@@ -69,7 +69,7 @@ def calibrate_markers(
             and not is_sex_linked(marker)
             and any(by_sample.values())
         ):
-            totals[marker] = [sum(own.values()) for own in by_sample.values()]
+            totals[marker] = [sum(seen.values()) for seen in by_sample.values()]
             artefacts[marker] = class_artefacts(
                 marker, by_sample, genotypes, types, fewest_stutters
             )
@@ -82,19 +82,21 @@ def calibrate_markers(
         raise InputError(f"give a threshold below {NOISE_HEIGHTS[-1] - 1:g}, where noise ends")
 
     efficiencies, sds = fit_efficiencies(np.transpose(list(totals.values())), cuts)
-    groups = {(m, kind): own for m in artefacts for kind, own in artefacts[m].stutters.items()}
+    groups = {
+        (m, kind): stutters for m in artefacts for kind, stutters in artefacts[m].stutters.items()
+    }
     coefficients = dict(zip(groups, fit_stutter(list(groups.values())), strict=True))
-    exponents = _fit_exponents([own.noise for own in artefacts.values()], cuts)
+    exponents = _fit_exponents([found.noise for found in artefacts.values()], cuts)
     return {
         marker: MarkerCalibration(
             threshold=float(cuts[index]),
             efficiency=float(efficiencies[index]),
-            noise_p=_chance_of_no_noise([len(heights) for heights in own.noise.values()]),
+            noise_p=_chance_of_no_noise([len(heights) for heights in found.noise.values()]),
             noise_lambda=float(exponents[index]),
-            stutter={kind: coefficients[marker, kind] for kind in own.stutters},
+            stutter={kind: coefficients[marker, kind] for kind in found.stutters},
             efficiency_sd=float(sds[index]),
         )
-        for index, (marker, own) in enumerate(artefacts.items())
+        for index, (marker, found) in enumerate(artefacts.items())
     }
 
 
@@ -120,7 +122,7 @@ def class_artefacts(
                 kind, _, block_lengths = sources[key][0]
                 stutter = Stutter(seen[key] / (seen[key] + parent), block_lengths)
                 found.setdefault(kind, []).append((sample, seen[key], stutter))
-    for kind in [kind for kind, own in found.items() if len(own) < fewest_stutters]:
+    for kind in [kind for kind, stutters in found.items() if len(stutters) < fewest_stutters]:
         for sample, height, _ in found.pop(kind):
             noise[sample].append(height)
     order = [
@@ -139,8 +141,8 @@ def _sources(
         usual = SEQUENCE_TYPES if blocks_of(parent) else LENGTH_TYPES
         for kind in usual if types is None else types:
             if product := product_of(marker, parent, kind):
-                own = sources.setdefault(identity(product.allele), [])
-                own.append((kind, key, product.block_lengths))
+                ways = sources.setdefault(identity(product.allele), [])
+                ways.append((kind, key, product.block_lengths))
     return sources
 
 
@@ -153,7 +155,9 @@ def _fit_exponents(noise: list[dict[str, list[float]]], thresholds: np.ndarray) 
     mean_logs = []
     for by_sample, threshold in zip(noise, thresholds, strict=True):
         # The paper adds readings at and beside the threshold, so that a maximum always exists.
-        heights = np.round([*(height for own in by_sample.values() for height in own), threshold])
+        heights = np.round(
+            [*(height for heights in by_sample.values() for height in heights), threshold]
+        )
         heights = heights[heights <= NOISE_HEIGHTS[-1]]
         heights = heights if np.ptp(heights) else np.append(heights, [threshold, threshold + 1])
         mean_logs.append(np.log(heights / threshold).mean())

@@ -34,11 +34,15 @@ def fit_efficiencies(
 
     # With few samples the efficiencies can fit one exactly, unless all share a dispersion.
     for shared in (False, True):
-        own = np.full_like(dispersions, dispersions.mean()) if shared else dispersions
-        information = 2 * rough / own[:, None]
-        parts = information.sum(axis=0), information.sum(axis=1), np.full(len(own), len(rough) / 2)
+        initial = np.full_like(dispersions, dispersions.mean()) if shared else dispersions
+        information = 2 * rough / initial[:, None]
+        parts = (
+            information.sum(axis=0),
+            information.sum(axis=1),
+            np.full(len(initial), len(rough) / 2),
+        )
         steps = np.concatenate(parts) ** -0.5
-        start = np.log(np.concatenate([rough, means[:, 0] / 2, own]))
+        start = np.log(np.concatenate([rough, means[:, 0] / 2, initial]))
         fit = _climb(start, steps, totals, thresholds, shared)
         if fit.converged:
             efficiencies = np.exp(start + steps * np.asarray(fit.point))[: len(rough)]

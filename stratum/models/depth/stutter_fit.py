@@ -39,11 +39,11 @@ def fit_stutter(groups: Sequence[Sequence[Stutter]]) -> list[tuple[float, ...]]:
     """Each group's intercept, with those slopes that are positive and significant."""
     if not groups:
         return []
-    rows = doubled(16, max(len({stutter.block_lengths for stutter in own}) for own in groups))
+    rows = doubled(16, max(len({stutter.block_lengths for stutter in group}) for group in groups))
     candidates = [
-        (index, *_regression(own, slopes, rows))
-        for index, own in enumerate(groups)
-        for slopes in _slopes_to_try(own)
+        (index, *_regression(group, slopes, rows))
+        for index, group in enumerate(groups)
+        for slopes in _slopes_to_try(group)
     ]
     regressions = [regression for _, regression, _ in candidates]
     regressions += regressions[-1:] * (doubled(128, len(regressions)) - len(regressions))
@@ -51,14 +51,16 @@ def fit_stutter(groups: Sequence[Sequence[Stutter]]) -> list[tuple[float, ...]]:
 
     # Proportions that are all alike have no maximum, and their mean stands.
     best: dict[int, tuple[int, float, np.ndarray]] = {}
-    for (index, own, to_lengths), point, value, converged in zip(
+    for (index, regression, to_lengths), point, value, converged in zip(
         candidates, fits.point, fits.value, fits.converged, strict=False
     ):
-        point = own.start + own.steps * point * converged
-        used = np.flatnonzero(own.design.any(axis=0))
-        if len(used) == 1 or (converged and _z_scores(own, point, used)[1:].min() > _SIGNIFICANT):
+        point = regression.start + regression.steps * point * converged
+        used = np.flatnonzero(regression.design.any(axis=0))
+        if len(used) == 1 or (
+            converged and _z_scores(regression, point, used)[1:].min() > _SIGNIFICANT
+        ):
             candidate = len(used), value, (to_lengths @ point[:3])[: used[-1] + 1]
-            best[index] = max(best.get(index, candidate), candidate, key=lambda own: own[:2])
+            best[index] = max(best.get(index, candidate), candidate, key=lambda fit: fit[:2])
     return [tuple(best[index][2].tolist()) for index in range(len(groups))]
 
 
@@ -66,8 +68,13 @@ def _slopes_to_try(stutters: Sequence[Stutter]) -> list[tuple[int, ...]]:
     lengths = np.array([stutter.block_lengths for stutter in stutters], dtype=float)
     lengths -= lengths.mean(axis=0)
     blocks = range(lengths.shape[1])
-    subsets = [own for size in range(1, len(blocks) + 1) for own in combinations(blocks, size)]
-    return [(), *(own for own in subsets if np.linalg.matrix_rank(lengths[:, own]) == len(own))]
+    subsets = [
+        subset for size in range(1, len(blocks) + 1) for subset in combinations(blocks, size)
+    ]
+    return [
+        (),
+        *(subset for subset in subsets if np.linalg.matrix_rank(lengths[:, subset]) == len(subset)),
+    ]
 
 
 def _regression(
@@ -96,27 +103,29 @@ def _regression(
 
 @jit_for_one_core
 @jax.vmap
-def _climb(own: _Regression) -> Fit:
+def _climb(regression: _Regression) -> Fit:
     def log_likelihood(step: Array) -> Array:
-        point = own.start + own.steps * step
-        mean, precision = jax.nn.sigmoid(own.design @ point[:3]), jnp.exp(point[3])
+        point = regression.start + regression.steps * step
+        mean, precision = jax.nn.sigmoid(regression.design @ point[:3]), jnp.exp(point[3])
         shapes = precision * jnp.stack([mean, 1 - mean], axis=1)
         normaliser = log_gamma(precision) - log_gamma(shapes).sum(axis=1)
-        return own.totals[:, 0] @ normaliser + ((shapes - 1) * own.totals[:, 1:]).sum()
+        return (
+            regression.totals[:, 0] @ normaliser + ((shapes - 1) * regression.totals[:, 1:]).sum()
+        )
 
     return maximise(log_likelihood, jnp.zeros(4), tolerance=1e-5, max_evaluations=150)
 
 
-def _z_scores(own: _Regression, point: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _z_scores(regression: _Regression, point: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Wald's, by the expected information."""
     from scipy.special import expit, polygamma  # Only calibration needs SciPy.
 
-    mean, precision = expit(own.design @ point[:3]), np.exp(point[3])
-    moved = own.design[:, used] * (mean * (1 - mean))[:, None]
+    mean, precision = expit(regression.design @ point[:3]), np.exp(point[3])
+    moved = regression.design[:, used] * (mean * (1 - mean))[:, None]
     information = np.zeros((len(used) + 1,) * 2)
     # Each of the two shapes, and their sum, brings a trigamma times its slopes' outer product.
     for sign, share, change in [(1, mean, moved), (1, 1 - mean, -moved), (-1, mean**0, 0 * moved)]:
         slopes = precision * np.column_stack([change, share])
-        weights = sign * own.totals[:, 0] * polygamma(1, share * precision)
+        weights = sign * regression.totals[:, 0] * polygamma(1, share * precision)
         information += slopes.T @ (weights[:, None] * slopes)
     return point[used] / np.sqrt(abs(np.linalg.pinv(information).diagonal()[:-1]))

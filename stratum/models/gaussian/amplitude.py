@@ -33,8 +33,8 @@ def decayed_amplitudes(
 
     fits = {}
     for dye in dict.fromkeys(dyes.tolist()):
-        own = (dyes == dye) | pool_dyes
-        level, slope = _regress(totals[:, own], (sizes[:, own] - REFERENCE_SIZE) / 100)
+        in_dye = (dyes == dye) | pool_dyes
+        level, slope = _regress(totals[:, in_dye], (sizes[:, in_dye] - REFERENCE_SIZE) / 100)
         decay = slope / 100
         fits[dye] = pd.DataFrame(
             {"A": level * np.exp(-decay * REFERENCE_SIZE), "B": decay}, samples

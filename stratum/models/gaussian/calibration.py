@@ -68,10 +68,12 @@ def fit_components(
     for grid in grids:
         dye = protocol.kit[grid.marker].dye
         level, decay = (amplitudes[name, dye].to_numpy()[grid.samples, None] for name in "AB")
-        own = sort_records(
+        by_component = sort_records(
             grid, level * np.exp(decay * grid.sizes), protocol.thresholds[grid.marker]
         )
-        records.update({(grid.marker, component): found for component, found in own.items()})
+        records.update(
+            {(grid.marker, component): found for component, found in by_component.items()}
+        )
     if sum(found.peaks for (_, kind), found in records.items() if kind == "allele") < 100:
         raise InputError("calibration needs at least 100 peaks of heterozygous donors' alleles")
 
@@ -82,7 +84,7 @@ def fit_components(
         records[marker, kind] if marker else _pooled(r for k, r in records.items() if k[1] == kind)
         for marker, kind in fits
     ]
-    problems = [_problem(own, kind) for own, (_, kind) in zip(data, fits, strict=True)]
+    problems = [_problem(found, kind) for found, (_, kind) in zip(data, fits, strict=True)]
     values, errors, converged = map(np.asarray, _fit_all(_stacked(problems)))
     for (marker, kind), done in zip(fits, converged, strict=True):
         if not done:

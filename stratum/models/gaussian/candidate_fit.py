@@ -38,7 +38,7 @@ def records_of(records: pd.DataFrame, candidates: Sequence[Candidate]) -> pd.Dat
         # A stutter ratio needs a parent.
         kept &= (records["height"] > 0) & (records["parent"] != 0)
     return records[kept].dropna(
-        subset=list({name for own in candidates for name in own.covariates})
+        subset=list({name for candidate in candidates for name in candidate.covariates})
     )
 
 
@@ -59,4 +59,6 @@ def problem_of(candidate: Candidate, records: pd.DataFrame) -> Problem:
     typical = float(covariate[telling].mean()) or float(covariate.mean()) or 1.0
     starts = candidate.form.starts(typical, float(heights.mean()) or 1.0)
     folds = records["fold"].to_numpy() if "fold" in records else np.zeros(len(records), int)
-    return Problem(columns, folds, np.array([list(own.values()) for own in starts], dtype=float))
+    return Problem(
+        columns, folds, np.array([list(start.values()) for start in starts], dtype=float)
+    )

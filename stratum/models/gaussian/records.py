@@ -73,11 +73,13 @@ def sorted_peaks(
         levels, decays = (by_dye[name, protocol.kit[grid.marker].dye].to_numpy() for name in "AB")
         for component, (at, parents) in record_places(grid).items():
             rows, columns = np.nonzero(at)
-            own, sizes = grid.samples[rows], grid.sizes[columns]
+            owners, sizes = grid.samples[rows], grid.sizes[columns]
             parent = np.nan if parents is None else parents[at]
-            place = Place(levels[own] * np.exp(decays[own] * sizes), levels[own], sizes, parent)
+            place = Place(
+                levels[owners] * np.exp(decays[owners] * sizes), levels[owners], sizes, parent
+            )
             codes = list(protocol.kit).index(grid.marker), COMPONENTS.index(component)
-            labels = {"sample": own, "marker": codes[0], "component": codes[1]}
+            labels = {"sample": owners, "marker": codes[0], "component": codes[1]}
             parts.append(pd.DataFrame(labels | {"height": grid.heights[at]} | place._asdict()))
     records = pd.concat(parts, ignore_index=True)
     names = {"sample": samples, "marker": list(protocol.kit), "component": list(COMPONENTS)}

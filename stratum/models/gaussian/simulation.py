@@ -25,12 +25,12 @@ def simulate_peaks(
         sizes = protocol.kit[marker].sizes(alleles)
         amplitudes, level = mixture.amplitudes(sizes).tolist(), float(mixture.amplitudes(0.0))
         places = [
-            Place(own, level, size, 0.0)
-            for own, size in zip(amplitudes, sizes.tolist(), strict=True)
+            Place(amplitude, level, size, 0.0)
+            for amplitude, size in zip(amplitudes, sizes.tolist(), strict=True)
         ]
         values = dict(zip(COMPONENTS, components[marker], strict=True))
         heights = _heights(
-            lambda component, place, own=values: draw(component, own[component], place, rng),  # type: ignore[misc]
+            lambda component, place, values=values: draw(component, values[component], place, rng),  # type: ignore[misc]
             alleles,
             mixture.doses(marker, alleles, sizes),
             places,

@@ -61,24 +61,26 @@ def marker_records(
     )
     kept = kept[:_MAX_MARKER_RECORDS]
     samples, positions = samples[kept], positions[kept]
-    own_copies = copies[samples, positions] * 1.0
-    own_copies[own_copies[:, 0] == 2, 1] = 0
+    doses = copies[samples, positions] * 1.0
+    doses[doses[:, 0] == 2, 1] = 0
 
     # Plugging in the marker's amount would explain away some of the peaks' variance. So it is
     # integrated out, by Gauss-Hermite quadrature about its estimate.
-    own = Amounts(
+    estimate = Amounts(
         *(values[samples[:, 0], layout.markers[positions[:, 0]], None] for values in amounts)
     )
-    shifts = own.error * _NODES
-    prior = (np.log(own.amount / own.trend) + shifts) / own.scatter + own.scatter / 2
+    shifts = estimate.error * _NODES
+    prior = (
+        np.log(estimate.amount / estimate.trend) + shifts
+    ) / estimate.scatter + estimate.scatter / 2
     return MarkerRecord(
-        own_copies,
+        doses,
         sites.height[samples, positions],
         sites.limit[samples, positions],
         jax.tree.map(lambda values: values[places[samples, positions]], found),
         dosings(layout, amounts, samples, positions),
         shifts,
-        np.log(_NODE_WEIGHTS * own.error / own.scatter / np.sqrt(2 * np.pi))
+        np.log(_NODE_WEIGHTS * estimate.error / estimate.scatter / np.sqrt(2 * np.pi))
         + (_NODES**2 - prior**2) / 2,
     ), samples[:, 0]
 
@@ -89,8 +91,8 @@ def _log_marker(parameters: AlleleParameters, record: MarkerRecord) -> Array:
     ) -> Array:
         def at_node(shift: Array) -> Array:
             signal = dosing.signal * jnp.maximum(copies, 1) * jnp.exp(shift)
-            own = dosing._replace(signal=signal, conditions=dosing.conditions.at[0].add(shift))
-            return log_peak(*parameters.at(own), background, height, limit)
+            moved = dosing._replace(signal=signal, conditions=dosing.conditions.at[0].add(shift))
+            return log_peak(*parameters.at(moved), background, height, limit)
 
         return jnp.where(copies > 0, jax.vmap(at_node)(record.shifts), 0.0)
 
@@ -114,9 +116,9 @@ def fit_alleles(
     for _ in range(2):
         score = partial(_log_markers, parameters)
         by_record = [in_blocks(score, with_gains(knot), size=2048) for knot in _GAIN_KNOTS]
-        log_gains, gain_sd = _draw_gains([np.bincount(owners, own) for own in by_record], rng)
-        own = with_gains(log_gains[owners])
-        parameters = fit_records(_log_marker, priors, own, weights, "the alleles", parameters)
+        log_gains, gain_sd = _draw_gains([np.bincount(owners, scores) for scores in by_record], rng)
+        gained = with_gains(log_gains[owners])
+        parameters = fit_records(_log_marker, priors, gained, weights, "the alleles", parameters)
     return parameters, gain_sd
 
 
