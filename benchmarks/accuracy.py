@@ -70,11 +70,8 @@ def report(folder: Path, out: Path, in_detail: bool) -> None:
         return
     # Choices were made on every other donor combination of each number. The rest were held out.
     truth = score.samples
-    chosen = [
-        d
-        for _, samples in truth.groupby("contributors")
-        for d in sorted(set(samples["donors"]))[::2]
-    ]
+    by_number = truth.groupby("contributors")["donors"]
+    chosen = [donors for _, column in by_number for donors in sorted(set(column))[::2]]
     for name, half in truth.groupby(
         truth["donors"].isin(chosen).map({True: "development", False: "held out"})
     ):

@@ -134,7 +134,7 @@ def work(size: int) -> list[tuple[str, str, list, dict]]:
             LAB | {"contributors": 3, "samples": 100 * size},
         ),
         ("run", f"a count of {2 * size} profiles", [f"run{size}.toml"], {}),
-        *[("demo", "", [], {})] * (size == 1),
+        *([("demo", "", [], {})] if size == 1 else []),
     ]
 
 
@@ -145,7 +145,7 @@ def measure(name: str, files: list, options: dict) -> list[str]:
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache"}
         for state in "cold", "warm":
-            out = ["--out", f"{scratch}/{state}"] * (name not in ("read", "score"))
+            out = [] if name in ("read", "score") else ["--out", f"{scratch}/{state}"]
             start = time.perf_counter()
             child = subprocess.Popen(
                 [*words, *out],
@@ -162,12 +162,11 @@ def measure(name: str, files: list, options: dict) -> list[str]:
     seconds += map(
         float, subprocess.check_output(twin, env=environment, stderr=subprocess.DEVNULL).split()
     )
-    for state in ("cold", "warm") * (name == "run"):
-        Path(state).rename(tempfile.mkdtemp(dir="."))
-    return [
-        *(f"{taken:.1f}" if taken > 0.95 else f"{taken:.2f}" for taken in seconds),
-        f"{peak / 1e6:.1f}",
-    ]
+    if name == "run":
+        for state in "cold", "warm":
+            Path(state).rename(tempfile.mkdtemp(dir="."))
+    times = [f"{taken:.1f}" if taken > 0.95 else f"{taken:.2f}" for taken in seconds]
+    return [*times, f"{peak / 1e6:.1f}"]
 
 
 if __name__ == "__main__":

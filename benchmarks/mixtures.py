@@ -86,10 +86,8 @@ def maxima(data: Path, cases: int = 150, starts: int = 24) -> None:
         evidence = model.observe(peaks[peaks["sample"] == name], frequencies, hp.people)
         for estimate in maximised(evidence, [hp, hd], MixturePrior()):
             proposition = estimate.proposition
-            landscape, values = (
-                Landscape(evidence, evidence.likelihood(proposition), proposition, 0),
-                [],
-            )
+            likelihood = evidence.likelihood(proposition)
+            landscape, values = Landscape(evidence, likelihood, proposition, 0), []
             for start in range(starts):
                 point = landscape.first_guess()
                 point[:count] = np.sqrt(rng.dirichlet(np.full(count, [1, 0.4][start % 2])))

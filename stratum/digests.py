@@ -24,9 +24,7 @@ def digest(value: Any) -> str:
 
 def has_foreign_code(value: Any) -> bool:
     """Whether it holds a user's own function, or an object of their own class."""
-    owners = (
-        node if isinstance(node, FunctionType | type) else type(node) for node in _walk(value)
-    )
+    owners = (x if isinstance(x, FunctionType | type) else type(x) for x in _walk(value))
     return any(owner.__module__.partition(".")[0] not in _LIBRARIES for owner in owners)
 
 
@@ -47,9 +45,8 @@ def _shallow_bytes(value: Any) -> bytes:
         array = np.asarray(value)
         return repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
     inner = _inside(value)
-    return (
-        repr(value).removesuffix(".0") if inner is None else f"{type(value)} {len(inner)}"
-    ).encode()
+    text = repr(value).removesuffix(".0") if inner is None else f"{type(value)} {len(inner)}"
+    return text.encode()
 
 
 def _inside(value: Any) -> list[Any] | None:
@@ -73,6 +70,6 @@ def _inside(value: Any) -> list[Any] | None:
         return [value.__func__, value.__self__]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
-    return (
-        [getattr(value, "__wrapped__", None) or vars(value)] if hasattr(value, "__dict__") else None
-    )
+    if hasattr(value, "__dict__"):
+        return [getattr(value, "__wrapped__", None) or vars(value)]
+    return None

@@ -98,9 +98,8 @@ def test_the_rule_prefers_few_parameters_then_low_error_and_never_a_failed_fit(s
             "converged",
         ]
         candidates = {name: stratum.CANDIDATES[name] for name in errors}
-        ranked = stratum.Selection(
-            candidates, pd.DataFrame(rows, columns=columns), None, None, None
-        )
+        fits = pd.DataFrame(rows, columns=columns)
+        ranked = stratum.Selection(candidates, fits, None, None, None)
         return ranked.selected[0].name, ranked.for_mixtures[0].name
 
     assert choice({"TP5": 5.0, "TP3": 5.1, "TP4": 5.05}) == ("TP4", "TP4")

@@ -40,10 +40,8 @@ def names_of(sequences):
 @seeded
 @given(blocks, st.sampled_from([" ", "  "]), st.booleans())
 def test_every_spelling_of_a_sequence_is_one_allele(structure, space, lower):
-    raw, text = (
-        "".join(motif * count for motif, count in structure),
-        spelt(structure).replace(" ", space),
-    )
+    raw = "".join(motif * count for motif, count in structure)
+    text = spelt(structure).replace(" ", space)
     name = allele_name(text.lower() if lower else text)
     assert bases_of(name) == raw
     assert allele_name(name) == name

@@ -62,7 +62,8 @@ def test_each_layout_gives_the_same_reads(tmp_path, layout, change):
 
 def report(path, version, name="case"):
     """Version 1 has its summary of genotypes above the table, and version 2 beside it."""
-    header, wider = ["Locus", "Allele Name", "Typed Allele?", "Reads"], "TG" * (version == 2)
+    header = ["Locus", "Allele Name", "Typed Allele?", "Reads"]
+    wider = "TG" if version == 2 else ""
     sheets = {
         "Autosomal STRs": [
             [*header, "Repeat Sequence"],

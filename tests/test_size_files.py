@@ -127,7 +127,7 @@ def test_exports_read_back_unchanged(tmp_path, format, ploidy):
     )
 
 
-def test_the_formats_are_the_programs_own(tmp_path):
+def test_each_format_is_as_its_program_expects(tmp_path):
     result = binned(tmp_path, LAYOUTS[0].replace("\nb,", "\nb 1,"))
     assert result.as_text("genepop").splitlines()[1:] == [
         *("Loc-1", "B", "Pop", "a , 150154 201204", "c , 150150 201207"),

@@ -60,9 +60,8 @@ class Validation(Displayed):
             low, high = np.clip([area - Z_95 * error, area + Z_95 * error], 0, 1)
             row = {"true": len(true), "false": len(false), "auc": area, "auc_low": low}
             row |= {"auc_high": high, "cost": log_lr_cost(true, false)}
-            return pd.DataFrame(
-                [row | {"least_cost": log_lr_cost(*discrimination.recalibrated(true, false))}]
-            )
+            row["least_cost"] = log_lr_cost(*discrimination.recalibrated(true, false))
+            return pd.DataFrame([row])
 
         table, rows = self._by_model(measure).droplevel(1), self.comparisons
         table.insert(2, "failed", rows["log10_lr"].isna().groupby(rows["model"]).sum())
@@ -71,9 +70,8 @@ class Validation(Displayed):
     @property
     def fit_p_values(self) -> pd.Series:
         """One for each model and sample: the median under its Hd's, which are much alike."""
-        return (
-            self.comparisons.groupby(["model", "sample"], sort=False)["fit_p_hd"].median().dropna()
-        )
+        samples = self.comparisons.groupby(["model", "sample"], sort=False)
+        return samples["fit_p_hd"].median().dropna()
 
     @property
     def rates(self) -> pd.DataFrame:

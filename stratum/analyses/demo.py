@@ -47,9 +47,8 @@ class Demo(Displayed):
         self.mixtures.save(folder)
         self.counts.save(folder / "noc.csv")
         save_figure(self.calibration.plot(), folder / "calibration.png")
-        save_figure(
-            self.mixtures.plot(self.mixtures.truth["sample"].iloc[-1]), folder / "profile.png"
-        )
+        last = self.mixtures.truth["sample"].iloc[-1]
+        save_figure(self.mixtures.plot(last), folder / "profile.png")
         save_figure(self.plot(), folder / "noc.png")
 
 

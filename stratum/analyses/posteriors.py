@@ -122,9 +122,8 @@ class _LogPosterior:
         for problem, point, scales, root in zip(problems, *fits[:3], strict=False):
             moves = np.random.default_rng(0).normal(size=(200, len(point))) @ root.T
             drawn = self.law.form.values(point + moves, scales)
-            odds = (
-                drawn / (1 + 1e-9 - fraction * drawn) * np.where(fraction, 1 - scales, 1) / scales
-            )
+            odds = drawn / (1 + 1e-9 - fraction * drawn)
+            odds = odds * np.where(fraction, 1 - scales, 1) / scales
             points = np.where(signed, (odds - 1) / 10, np.log(abs(odds) + 1e-9).clip(-6, 6))
             spread = np.atleast_2d(np.cov(points.T)) + 1e-10 * np.eye(len(point))
             at = np.arange(length)

@@ -48,10 +48,10 @@ class Contents(Displayed):
         return markers.to_frame().join([counts, strays, heights.agg(lowest="min", total="sum")])
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        lines = [
-            f"{source.file}: {source.kind} ({source.layout})" for source in self.inputs.itertuples()
-        ]
-        return "\n".join(lines[:8] + ["..."] * (len(lines) > 8)), self.summary.round(4)
+        lines = [f"{row.file}: {row.kind} ({row.layout})" for row in self.inputs.itertuples()]
+        if len(lines) > 8:
+            lines[8:] = ["..."]
+        return "\n".join(lines), self.summary.round(4)
 
     @property
     def drawable(self) -> bool:  # type: ignore[override]
@@ -96,12 +96,7 @@ def read(
     elif kind == "genotypes":
         database = read_database(files)
         people = database.renamed(notation(database.alleles())).people()
-        rows = [
-            (n, m, a)
-            for n, genotype in people.items()
-            for m, pair in genotype.items()
-            for a in pair
-        ]
+        rows = [(n, m, a) for n in people for m, pair in people[n].items() for a in pair]
         table = pd.DataFrame(rows, columns=["sample", "marker", "allele"])
     else:
         if isinstance(files, list | tuple) and len(files) != 1:
@@ -125,6 +120,6 @@ def _with_other_names(table: pd.DataFrame) -> pd.DataFrame:
             others[marker, allele] = names.length, names.bracket, lus, names.lus_plus
         else:
             plain = allele if is_length(allele) else ""
-            others[marker, allele] = length or plain, bracket * ("[" in bracket), "", ""
+            others[marker, allele] = length or plain, bracket if "[" in bracket else "", "", ""
     columns = ["length", "bracket", "lus", "lus_plus"]
     return table.join(pd.DataFrame([others[key] for key in keys], table.index, columns))

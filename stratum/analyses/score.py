@@ -73,9 +73,8 @@ class Score(Displayed):
         """The measures in five equally filled bands of the decay B, most degraded first."""
         if "decay" not in self.samples:
             raise InputError("give `score` the profiles, to measure their degradation")
-        return self._by(
-            pd.qcut(self.samples["decay"], 5, duplicates="drop").cat.rename_categories(_band)
-        )
+        bands = pd.qcut(self.samples["decay"], 5, duplicates="drop")
+        return self._by(bands.cat.rename_categories(_band))
 
     @property
     def reliability(self) -> pd.DataFrame:

@@ -46,9 +46,8 @@ class Simulation(Displayed):
         return single[["sample", "donors"]].rename(columns={"donors": "donor"})
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        return "Simulated profiles", self.truth.set_index("sample").round(
-            {"amplitude": 0, "decay": 4}
-        )
+        table = self.truth.set_index("sample").round({"amplitude": 0, "decay": 4})
+        return "Simulated profiles", table
 
     def plot(self, sample: str | None = None) -> "Figure":
         """One sample's peaks by dye: the first, unless another is named."""
@@ -58,12 +57,8 @@ class Simulation(Displayed):
 
     def save(self, folder: str | Path) -> None:
         """Write the profiles as a GeneMapper table, with the genotypes, donors and truth."""
-        tables = (
-            to_genemapper(self.profiles),
-            genotype_table(self.genotypes),
-            self.donors,
-            self.truth,
-        )
+        profiles, genotypes = to_genemapper(self.profiles), genotype_table(self.genotypes)
+        tables = profiles, genotypes, self.donors, self.truth
         for table, name in zip(tables, FILES, strict=True):
             write_csv(table, claim_folder(folder) / name)
 
@@ -150,11 +145,8 @@ def simulate(
         donors = [f"person{len(genotypes) + person + 1}" for person in range(count)]
         genotypes.update(zip(donors, mixture.people, strict=True))
         shown = ";".join(f"{share:.4g}" for share in mixture.proportions)
-        for run in (
-            [name + letter for letter in _REPLICATE_LETTERS[:replicates]]
-            if replicates > 1
-            else [name]
-        ):
+        letters = _REPLICATE_LETTERS[:replicates] if replicates > 1 else [""]
+        for run in (name + letter for letter in letters):
             with double_precision():
                 profiles[run] = model.simulate(mixture, rng)
             truth.append((run, count, ";".join(donors), shown, mixture.amplitude, mixture.decay))

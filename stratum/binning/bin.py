@@ -99,22 +99,14 @@ def bin(
     if bins is not None and not any(saved.find(marker.name) for marker in markers):
         raise InputError("the saved bins have none of these markers")
 
-    notes = [
-        (m, "it has no sizes")
-        for m in set(table.rows["marker"].unique()) - {marker.name for marker in markers}
-    ]
+    empty = set(table.rows["marker"].unique()) - {marker.name for marker in markers}
+    notes = [(name, "it has no sizes") for name in empty]
     namers, repeats = {}, {}
     for marker in markers:
-        namers[marker.name] = Namer(
-            marker.name,
-            known[marker.rows],
-            marker.sizes.values,
-            named_bins.get(marker_name(marker.name), []),
-        )
-        with _at_marker(marker.name):
-            repeats[marker.name] = _repeat_of(
-                marker, given.get(marker.name), saved, namers[marker.name]
-            )
+        name, named = marker.name, named_bins.get(marker_name(marker.name), [])
+        namers[name] = Namer(name, known[marker.rows], marker.sizes.values, named)
+        with _at_marker(name):
+            repeats[name] = _repeat_of(marker, given.get(name), saved, namers[name])
     tall = [marker.sizes.values[~marker.faint] for marker in markers]
     owners = np.repeat(np.arange(len(tall)), list(map(len, tall)))
     fits = least_squares(np.concatenate(tall), owners, np.array([n for n, _ in repeats.values()]))
@@ -127,21 +119,18 @@ def bin(
             if kept := saved.find(marker.name):
                 found = by_saved_bins(marker.sizes, marker.faint, kept)
             elif method == LEAST_SQUARES:
-                found = by_least_squares(
-                    marker.sizes, marker.faint, length, fits.midpoints[best, at], DRIFTS[best]
-                )
+                midpoint = fits.midpoints[best, at]
+                found = by_least_squares(marker.sizes, marker.faint, length, midpoint, DRIFTS[best])
             else:
                 found = by_size_model(marker.sizes, marker.faint, length, off_lattice)
             if not kept:
                 with _at_marker(marker.name):
                     labels = namers[marker.name].names(found, source == "inferred")
                 found = found._replace(bins=found.bins._replace(names=labels))
-                notes += [(marker.name, "nothing names its alleles, so they go by length")] * (
-                    naming and not labels.known
-                )
-                notes += [(marker.name, "not in the saved bins, so binned anew")] * (
-                    bins is not None
-                )
+                if naming and not labels.known:
+                    notes.append((marker.name, "nothing names its alleles, so they go by length"))
+                if bins is not None:
+                    notes.append((marker.name, "not in the saved bins, so binned anew"))
             if abs(found.shifts.shifts).max() > _LARGE_SHIFT:
                 notes.append((marker.name, f"a run is shifted by over {_LARGE_SHIFT} bp"))
             binned[marker.name] = found
@@ -156,14 +145,11 @@ def bin(
     grades = pd.DataFrame.from_dict(quality, orient="index").rename_axis("marker")
     calls, adjusted = _calls(table, markers, binned, grades["grade"])
     flagged = (calls["flag"] != "") & (calls["flag"] != FLAGS[-1])
-    runs = [
-        (marker.name, *row)
-        for marker in markers
-        for shifts in [binned[marker.name].shifts]
-        for row in zip(
-            marker.runs, np.bincount(marker.sizes.runs), *shifts[:2], shifts.sureness, strict=True
-        )
-    ]
+    runs: list[tuple] = []
+    for marker in markers:
+        shifts, counts = binned[marker.name].shifts, np.bincount(marker.sizes.runs)
+        columns = marker.runs, counts, shifts.shifts, shifts.stretches, shifts.sureness
+        runs += [(marker.name, *row) for row in zip(*columns, strict=True)]
     methods = ", ".join(dict.fromkeys(found.bins.method for found in binned.values()))
     return Binning(
         calls,
@@ -193,23 +179,19 @@ def _markers(table: SizeTable) -> list[_Marker]:
     order = np.lexsort([values, table.injections, codes])
     order, markers = order[~np.isnan(values[order])], []
     for indices in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        name, (which, run_codes) = (
-            names[codes[indices[0]]],
-            np.unique(runs[indices], return_inverse=True),
-        )
-        if np.ptp(values[indices]) > MAX_SPAN or len(which) > MAX_RUNS:
+        name, low, high = names[codes[indices[0]]], values[indices].min(), values[indices].max()
+        which, run_codes = np.unique(runs[indices], return_inverse=True)
+        if high - low > MAX_SPAN or len(which) > MAX_RUNS:
             raise InputError(
-                f"marker {name} has sizes from {values[indices].min():g} to {values[indices].max():g} in "
+                f"marker {name} has sizes from {low:g} to {high:g} in "
                 f"{len(which)} runs, and the limits are a span of {MAX_SPAN} bp and {MAX_RUNS} runs"
             )
         injections = np.unique(table.injections[indices], return_inverse=True)[1]
         sizes = Sizes(values[indices], injections, run_codes, samples[indices])
         tallest = np.fmax.reduceat(heights[indices], sizes.starts)
         strong = np.quantile(np.nan_to_num(tallest), 0.75)
-        faint = heights[indices] < np.maximum(
-            _FAINT_SHARE * tallest[injections], _FAINT_OVERALL * strong
-        )
-        markers.append(_Marker(name, indices, sizes, faint, run_names[which]))
+        limits = np.maximum(_FAINT_SHARE * tallest[injections], _FAINT_OVERALL * strong)
+        markers.append(_Marker(name, indices, sizes, heights[indices] < limits, run_names[which]))
     return markers
 
 
@@ -256,9 +238,8 @@ def _calls(
         labels = np.array(list(map(found.bins.names.of, seen.tolist())), dtype=object)[which]
         alleles[marker.rows] = np.where(noise, OFF_LADDER, labels)
         lengths[marker.rows] = np.where(noise, np.nan, seen[which])
-        flags[marker.rows] = (
-            FLAGS.index("poor marker") if grades[marker.name] == GRADES[np.inf] else found.flags()
-        )
+        poor = grades[marker.name] == GRADES[np.inf]
+        flags[marker.rows] = FLAGS.index("poor marker") if poor else found.flags()
         probabilities[marker.rows] = found.calls.probabilities.round(4)
         adjusted[marker.rows] = found.calls.adjusted
     called = {"allele": alleles, "flag": np.array(FLAGS, dtype=object)[flags]}

@@ -38,18 +38,14 @@ class MarkerBins(NamedTuple):
         return list(map(NamedBin, names, lattice.positions[places].round(2).tolist(), *sides))
 
     def to_json(self) -> dict[str, Any]:
-        fields = {
-            name: np.asarray(value).tolist() for name, value in self.lattice._asdict().items()
-        }
+        fields = {key: np.asarray(value).tolist() for key, value in self.lattice._asdict().items()}
         names = {str(length): name for length, name in self.names.known.items()}
         return {"method": self.method, **fields, "names": names, "bases_a_name": self.names.bases}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "MarkerBins":
         kinds: dict[str, Any] = dict.fromkeys(["repeat", "first", "phase"], int)
-        kinds |= dict.fromkeys(
-            ["positions", "counts", "doubts"], lambda values: np.array(values, float)
-        )
+        kinds |= dict.fromkeys(["positions", "counts", "doubts"], lambda x: np.array(x, float))
         kinds |= {"off_lattice": str}
         lattice = Lattice._make(kinds.get(name, float)(stored[name]) for name in Lattice._fields)
         arrays = np.array([lattice.positions, lattice.counts, lattice.doubts])
@@ -122,9 +118,8 @@ def by_least_squares(
 
 def by_size_model(sizes: Sizes, faint: np.ndarray, repeat: int, off_lattice: str) -> Binned:
     fit = fit_sizes(sizes.subset(~faint).without_twins(), repeat, sizes.runs.max() + 1, off_lattice)
-    return _called(
-        MarkerBins(PROBABILISTIC, _with_room(fit.lattice, sizes)), fit.shifts, sizes, faint
-    )
+    bins = MarkerBins(PROBABILISTIC, _with_room(fit.lattice, sizes))
+    return _called(bins, fit.shifts, sizes, faint)
 
 
 def by_saved_bins(sizes: Sizes, faint: np.ndarray, bins: MarkerBins) -> Binned:

@@ -43,11 +43,8 @@ class DensityTable:
         self.low, positions = lattice.positions[0], lattice.positions
         self.sizes = np.arange(self.low, positions[-1], CELL)
         reach = max(1, lattice.repeat // 2)
-        nearest = (
-            np.rint(lattice.place_of(self.sizes))
-            .astype(int)
-            .clip(reach, len(positions) - reach - 1)
-        )
+        nearest = np.rint(lattice.place_of(self.sizes)).astype(int)
+        nearest = nearest.clip(reach, len(positions) - reach - 1)
         self.places = nearest + np.arange(-reach, reach + 1)[:, None]
         self.errors = self.sizes - positions[self.places]
         self.variances = (sd**2 + lattice.doubts)[self.places]
@@ -95,20 +92,15 @@ class AllelePosterior:
         counts = self.parts * (mass / self.density)
         weights = counts * table.damping * (1 + 1 / FREEDOM)
         each = counts, weights, weights * table.errors, weights * table.errors**2
-        lengths = len(self.lattice.positions)
-        return Totals(
-            *(np.bincount(table.places.ravel(), values.ravel(), lengths) for values in each)
-        )
+        places, lengths = table.places.ravel(), len(self.lattice.positions)
+        return Totals(*(np.bincount(places, values.ravel(), lengths) for values in each))
 
     @property
     def offset_variance(self) -> float:
         """The next estimate of the square of `injection_sd`."""
         squares = _OFFSETS**2 / (1 + _OFFSETS**2 / FREEDOM)
-        return float(
-            self.lattice.injection_sd**2
-            * (squares @ self.by_injection).mean()
-            / (squares @ _OFFSET_PRIOR)
-        )
+        posterior, prior = (squares @ self.by_injection).mean(), squares @ _OFFSET_PRIOR
+        return float(self.lattice.injection_sd**2 * posterior / prior)
 
     @property
     def errors(self) -> Float[np.ndarray, " sizes"]:
@@ -132,9 +124,5 @@ class AllelePosterior:
             )
             for places, part in zip(table.places, self.parts, strict=True)
         ).reshape(len(first), -1)  # type: ignore[union-attr]
-        return Calls(
-            first + chances.argmax(axis=1),
-            chances.max(axis=1),
-            (1 - chances.sum(axis=1)).clip(0),
-            adjusted,
-        )
+        strays = (1 - chances.sum(axis=1)).clip(0)
+        return Calls(first + chances.argmax(axis=1), chances.max(axis=1), strays, adjusted)

@@ -32,10 +32,7 @@ def read_named_bins(source: Source) -> dict[str, list[NamedBin]]:
     )
     if is_kit_header(table.keys):
         sizes = read_kit(source).sizes
-        return {
-            marker: [NamedBin(*pair) for pair in alleles.items()]
-            for marker, alleles in sizes.items()
-        }
+        return {marker: [NamedBin(*pair) for pair in sizes[marker].items()] for marker in sizes}
     bins: dict[str, list[NamedBin]] = {}
     of_marker = bins.setdefault(marker_name(without_guard(table.header[1])), [])
     for row, (label, *cells) in enumerate(table.cells):
@@ -45,9 +42,8 @@ def read_named_bins(source: Source) -> dict[str, list[NamedBin]]:
             size, left, right = map(number, [*cells, "", ""][:3])
             if not (size > 0 and left >= 0 and right >= 0):
                 raise table.error(row, f"bin {label!r} needs a size, and its reach to either side")
-            of_marker.append(
-                NamedBin(allele_name(label) or without_guard(label), size, left, right)
-            )
+            name = allele_name(label) or without_guard(label)
+            of_marker.append(NamedBin(name, size, left, right))
     return bins
 
 
@@ -88,29 +84,14 @@ def bins_text(bins: Mapping[str, list[NamedBin]]) -> str:
 def panels_text(
     bins: Mapping[str, list[NamedBin]], repeats: Mapping[str, int], dyes: Mapping[str, str]
 ) -> str:
-    lines = [
-        "Version\tGM v 3.0",
-        "Kit type:\tMICROSATELLITE",
-        f"{_KIT}\tnone",
-        "Panel\tstratum\tnone",
-    ]
+    lines = ["Version\tGM v 3.0", "Kit type:\tMICROSATELLITE", f"{_KIT}\tnone"]
+    lines.append("Panel\tstratum\tnone")
     for marker, named in bins.items():
         if dyes.get(marker) not in _COLOURS:
             raise InputError(f"a panels file needs the dye of {marker}, from a column Dye")
-        ends = (f"{named[at].size + side * repeats[marker]:.1f}" for at, side in [(0, -1), (-1, 1)])
-        lines.append(
-            "\t".join(
-                [
-                    _field(marker),
-                    _COLOURS[dyes[marker]],
-                    *ends,
-                    "-",
-                    str(repeats[marker]),
-                    "0.0",
-                    "none",
-                ]
-            )
-        )
+        repeat, colour = repeats[marker], _COLOURS[dyes[marker]]
+        ends = f"{named[0].size - repeat:.1f}", f"{named[-1].size + repeat:.1f}"
+        lines.append("\t".join([_field(marker), colour, *ends, "-", str(repeat), "0.0", "none"]))
     return "\n".join(lines) + "\n"
 
 

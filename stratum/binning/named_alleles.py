@@ -53,11 +53,8 @@ def known_alleles(
     """For each size, its allele's name if it is a ladder's or a control's, or else nothing."""
     names, samples = np.full(len(rows), "", dtype=object), rows["sample"].unique()
     for ladder in genotypes.listed(ladders):
-        in_ladder = (
-            rows["sample"]
-            .isin([s for s in samples if ladder.casefold() in s.casefold()])
-            .to_numpy()
-        )
+        matching = [sample for sample in samples if ladder.casefold() in sample.casefold()]
+        in_ladder = rows["sample"].isin(matching).to_numpy()
         if not in_ladder.any() or GIVEN_ALLELE not in rows:
             raise InputError(f"no sample has {ladder!r} in its name and alleles beside its sizes")
         called = (allele_name(text) for text in rows[GIVEN_ALLELE][in_ladder].fillna(""))
@@ -69,17 +66,15 @@ def known_alleles(
     whose = match_names(samples, people)
     if not whose:
         raise InputError(f"no sample ({some(samples)}) has the name of a control ({some(people)})")
-    typed = rows.assign(injection=injections)[rows["sample"].isin(list(whose))].dropna(
-        subset="size"
-    )
+    typed = rows.assign(injection=injections).dropna(subset="size")
+    typed = typed[typed["sample"].isin(list(whose))]
     for (sample, marker, _), peaks in typed.groupby(["sample", "marker", "injection"]):
         alleles = list(dict.fromkeys(people[whose[sample]].get(marker_name(marker), ())))
         peaks = peaks.drop_duplicates("size")
         if "height" in peaks and peaks["height"].notna().all():
             # Where an allele dropped out, stutter must not take its place.
-            peaks = peaks[peaks["height"] > 0.3 * peaks["height"].max()].nlargest(
-                len(alleles), "height"
-            )
+            tall = peaks[peaks["height"] > 0.3 * peaks["height"].max()]
+            peaks = tall.nlargest(len(alleles), "height")
         if len(peaks) == len(alleles):
             names[peaks["size"].sort_values().index] = alleles
     return names

@@ -49,9 +49,7 @@ class Spectrum(NamedTuple):
             self._replace(centres=self.centres - b * (self.centres - self.origin) ** 2)
             for b in bends
         ]
-        strengths = (
-            [abs(spectrum.phasors(repeat)).sum(axis=0).max() for spectrum in each] if steps else [1]
-        )
+        strengths = [abs(s.phasors(repeat)).sum(axis=0).max() for s in each] if steps else [1]
         best = int(np.argmax(np.array(strengths) > 0.9 * max(strengths)))
         return each[best], float(bends[best])
 
@@ -76,14 +74,11 @@ def infer_repeat(sizes: Sizes) -> int:
         # A run with one allele would fit any period, so each counts less its own sizes' share.
         shares = spectrum.weights.sum(axis=1) / spectrum.weights.sum()
         diagonal = ((spectrum.weights / spectrum.weights.sum()) ** 2).sum()
-        apart = ((abs(phasors) ** 2).sum(axis=0).max() - diagonal) / max(
-            (shares**2).sum() - diagonal, 1e-9
-        )
+        power = (abs(phasors) ** 2).sum(axis=0).max()
+        apart = (power - diagonal) / max((shares**2).sum() - diagonal, 1e-9)
         strengths[bases] = np.sqrt(max(apart, 0))
     least = max(0.45, 0.7 * max(strengths.values(), default=0))
     fitting = [bases for bases, strength in strengths.items() if strength >= least]
     # Of periods that are not multiples of one another, the stronger.
-    longest = [
-        period for period in fitting if not any(o > period and o % period == 0 for o in fitting)
-    ]
+    longest = [n for n in fitting if not any(other > n and other % n == 0 for other in fitting)]
     return max(longest, key=lambda period: strengths[period] - 0.02 * period, default=2)

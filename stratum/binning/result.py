@@ -60,15 +60,10 @@ class Binning(Displayed):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         settings, quality = self.settings, self.quality
-        runs = (
-            f", runs by {settings['run']}"
-            if settings["run"] and "prob" in settings["method"]
-            else ""
-        )
-        heading = (
-            f"{quality['sizes'].sum():,} sizes at {len(quality)} marker{'s' * (len(quality) > 1)}"
-            f" ({settings['method']}{runs})"
-        )
+        method, run = settings["method"], settings["run"]
+        runs = f", runs by {run}" if run and "prob" in method else ""
+        markers = "markers" if len(quality) > 1 else "marker"
+        heading = f"{quality['sizes'].sum():,} sizes at {len(quality)} {markers} ({method}{runs})"
         shown = ["sizes", "alleles", "repeat", "repeat_from", "drift", "s_w", "grade", "flagged"]
         return heading, quality[shown].round(3)
 
@@ -109,11 +104,8 @@ class Binning(Displayed):
         if (calls["sample"] == "").any():
             raise InputError("genotypes need a name for every sample")
         column = find_column(calls, POPULATION_KEYS, population, "the table")
-        people = (
-            calls[["sample"]]
-            .assign(population=calls[column].fillna("") if column else "1")
-            .drop_duplicates()
-        )
+        populations = calls[column].fillna("") if column else "1"
+        people = calls[["sample"]].assign(population=populations).drop_duplicates()
         for sample in people["sample"][people["sample"].duplicated()][:1]:
             raise InputError(f"sample {sample!r} is in two populations")
         people = people.iloc[np.argsort(people["population"].factorize()[0], kind="stable")]
@@ -142,15 +134,11 @@ class Binning(Displayed):
         return pd.DataFrame(keys, columns=["sample", "marker"])
 
     def _typings(self) -> dict[tuple[str, str], list[list[int]]]:
-        called = (
-            self.calls[["sample", "marker", "length"]]
-            .assign(injection=self.adjusted["injection"])
-            .dropna()
-        )
+        calls = self.calls.assign(injection=self.adjusted["injection"])
+        called = calls[["sample", "marker", "length", "injection"]].dropna()
         found: dict[tuple[str, str], dict[int, list[int]]] = {}
-        for sample, marker, length, injection in zip(
-            *(called[c].tolist() for c in called), strict=True
-        ):
+        columns = (called[name].tolist() for name in called)
+        for sample, marker, length, injection in zip(*columns, strict=True):
             found.setdefault((sample, marker), {}).setdefault(injection, []).append(length)
         return {key: list(runs.values()) for key, runs in found.items()}
 
@@ -158,12 +146,10 @@ class Binning(Displayed):
         """Of the alleles that were called, now or when the bins were made."""
         seen, bins = self.calls.dropna(subset="length").groupby("marker")["length"].unique(), {}
         for marker, marker_bins in self.bins.markers.items():
-            used = np.isin(marker_bins.lattice.lengths, seen.get(marker, [])) | (
-                marker_bins.lattice.counts > 0.5
-            )
-            bins[marker] = [
-                b for b in marker_bins.named_bins(np.flatnonzero(used)) if b.name != OFF_LADDER
-            ]
+            lattice = marker_bins.lattice
+            used = np.isin(lattice.lengths, seen.get(marker, [])) | (lattice.counts > 0.5)
+            named = marker_bins.named_bins(np.flatnonzero(used))
+            bins[marker] = [named_bin for named_bin in named if named_bin.name != OFF_LADDER]
         return bins
 
     def as_text(self, format: str, ploidy: int = 2, population: str | bool = True) -> str:

@@ -31,18 +31,13 @@ class Bins(Displayed):
         return {marker_name(name): name for name in self.markers}
 
     def find(self, marker: str) -> MarkerBins | None:
-        return self.markers.get(marker) or self.markers.get(
-            self._names.get(marker_name(marker), "")
-        )
+        spelling = self._names.get(marker_name(marker), "")
+        return self.markers.get(marker) or self.markers.get(spelling)
 
     def with_markers(self, markers: Mapping[str, MarkerBins]) -> "Bins":
         replaced = set(map(marker_name, markers))
-        return Bins(
-            {
-                **{n: bins for n, bins in self.markers.items() if marker_name(n) not in replaced},
-                **markers,
-            }
-        )
+        kept = {m: bins for m, bins in self.markers.items() if marker_name(m) not in replaced}
+        return Bins({**kept, **markers})
 
     @property
     def table(self) -> pd.DataFrame:
@@ -51,10 +46,8 @@ class Bins(Displayed):
         for marker, bins in self.markers.items():
             places = np.flatnonzero(bins.lattice.counts > 0.5)
             counts = bins.lattice.counts[places].round().astype(int)
-            rows += [
-                (marker, *named, n)
-                for named, n in zip(bins.named_bins(places), counts, strict=True)
-            ]
+            for named, count in zip(bins.named_bins(places), counts, strict=True):
+                rows.append((marker, *named, count))
         return pd.DataFrame(rows, columns=["marker", "allele", "size", "left", "right", "count"])
 
     def _display(self) -> tuple[str, pd.DataFrame]:
@@ -74,8 +67,6 @@ def read_bins(source: BinsSource) -> Bins:
         return source
     stored = read_stored(source, FORMAT, VERSION)
     try:
-        return Bins(
-            {name: MarkerBins.from_json(fields) for name, fields in stored["markers"].items()}
-        )
+        return Bins({m: MarkerBins.from_json(fields) for m, fields in stored["markers"].items()})
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{source} holds damaged bins: {error!r}") from None

@@ -47,10 +47,8 @@ class Shifts(NamedTuple):
 def nudged(shifts: Shifts, sizes: Sizes, errors: np.ndarray, lattice: Lattice) -> Shifts:
     """A ridge regression for each run, on the `errors` that the present shifts leave."""
     runs, x = len(shifts.shifts), sizes.values - shifts.origin
-    variance = (
-        lattice.peak_sd**2
-        + lattice.injection_sd**2 * np.bincount(sizes.injections)[sizes.injections]
-    )
+    together = np.bincount(sizes.injections)[sizes.injections]
+    variance = lattice.peak_sd**2 + lattice.injection_sd**2 * together
     weights = 1.2 / (variance + errors**2 / 5)
     whole = errors + sizes.values - shifts.removed(sizes)
     a, b, c, by_one, by_x = (
@@ -120,9 +118,8 @@ def searched(
     moved = shifts.shifts.copy()
     moved[movers] = found[movers]
     near = abs(_GRID - moved[:, None]) < 0.55
-    return shifts._replace(
-        shifts=moved, sureness=(chances * near).sum(axis=1) / chances.sum(axis=1)
-    )
+    sureness = (chances * near).sum(axis=1) / chances.sum(axis=1)
+    return shifts._replace(shifts=moved, sureness=sureness)
 
 
 def _same_sample_elsewhere(sizes: Sizes, most: int = 8) -> tuple[np.ndarray, np.ndarray]:

@@ -39,9 +39,8 @@ def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> SizeFit
     chance = max(_TRIAL_SIZES, 30 * runs) / len(sizes.values)
     drawn = np.random.default_rng(0).random(len(sizes.starts)) < chance
     some = sizes.subset((drawn | (drawn.sum() < 20))[sizes.injections])
-    fits = [
-        _improved(start, some, _TRIAL_ROUNDS) for start in _starts(sizes, repeat, runs, off_lattice)
-    ]
+    starts = _starts(sizes, repeat, runs, off_lattice)
+    fits = [_improved(start, some, _TRIAL_ROUNDS) for start in starts]
     fit = _improved(max(fits, key=lambda trial: trial.score), sizes, _MOST_ROUNDS)
     for _ in range(_SEARCHES if runs > 1 else 0):
         before, fit = fit.shifts.shifts, _searched(fit, sizes, saved=False)
@@ -90,8 +89,9 @@ def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[
     plain = Spectrum.of(sizes)
     straightened, bend = plain.straightened(repeat)
     # Alleles between whole repeats, as at SE33, can pass for a bend.
-    for spectrum, its_bend in [(plain, 0.0), *[(straightened, bend)] * bool(bend)]:
-        yield from _starts_on(spectrum, its_bend, sizes, repeat, runs, off_lattice)
+    yield from _starts_on(plain, 0.0, sizes, repeat, runs, off_lattice)
+    if bend:
+        yield from _starts_on(straightened, bend, sizes, repeat, runs, off_lattice)
 
 
 def _starts_on(
@@ -142,9 +142,8 @@ def _step(fit: SizeFit, sizes: Sizes) -> SizeFit:
         # What all runs share belongs to the positions.
         common = shifts.shifts.mean()
         shifts = shifts._replace(shifts=shifts.shifts - common)
-        positions = (
-            lattice.positions + common + _uncommon(positions - lattice.positions, totals.weights)
-        )
+        moves = positions - lattice.positions
+        positions = lattice.positions + common + (moves - np.average(moves, weights=totals.weights))
         score, run_sd = score + shifts.log_prior(lattice.run_sd), shifts.spread()
 
     def with_prior(squares: float, count: float) -> float:
@@ -160,10 +159,6 @@ def _step(fit: SizeFit, sizes: Sizes) -> SizeFit:
         run_sd=run_sd,
     )
     return SizeFit(lattice, shifts, line, score)
-
-
-def _uncommon(moves: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return moves - np.average(moves, weights=weights)
 
 
 def _counted(lattice: Lattice, counts: np.ndarray) -> Lattice:

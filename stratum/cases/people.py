@@ -60,9 +60,7 @@ def incomparable(
         codes = database.codes.get(marker, np.full(len(database), UNTYPED))
         genotypes, listed = database.genotypes.get(marker, [()]), table.by_identity(marker)
         counts = np.array([len(pair) for pair in genotypes])
-        new = np.array(
-            [all(identity(allele) not in listed for allele in pair) for pair in genotypes]
-        )
+        new = np.array([all(identity(a) not in listed for a in pair) for pair in genotypes])
         detail = mode(map(detail_of, table.markers[marker]))
         coarse |= np.array([any(detail_of(a) < detail for a in pair) for pair in genotypes])[codes]
         typed += (usable := (counts == 2)[codes])

@@ -78,9 +78,8 @@ class Law:
 
     def predict(self, values: AnyArray, covariates: Sequence[ArrayLike]) -> Any:
         """The mean and standard deviation, or the probability of drop-out."""
-        found = self.form.function(
-            *covariates, **dict(zip(self.form.parameters, values, strict=True))
-        )
+        parameters = dict(zip(self.form.parameters, values, strict=True))
+        found = self.form.function(*covariates, **parameters)
         shape = jnp.broadcast_shapes(*map(jnp.shape, covariates))
         if self.distribution == DROP_OUT:
             # Neither outcome is ever impossible, and what is no probability fails the fit.

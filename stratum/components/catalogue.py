@@ -45,7 +45,7 @@ def _ratio_form(*extra: str, on_parent: bool = True) -> Form:
         each = [usual | {"b": mean_rate, "l": sd_rate} for mean_rate, sd_rate in pairs]
         return [{name: start[name] for name in (*"abcjk", *extra)} for start in each]
 
-    signed = ("m",) * ("m" in extra)
+    signed = ("m",) if "m" in extra else ()
     if on_parent:
         return Form(lambda x, **values: _falling_ratio(x, x, **values), starts, signed)
     return Form(_falling_ratio, starts, signed)

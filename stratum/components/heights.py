@@ -68,6 +68,4 @@ GAMMA_HEIGHTS = Distribution(
     lambda mean, sd, rng: rng.gamma((mean / sd) ** 2, sd**2 / mean),
 )
 
-DISTRIBUTIONS = {
-    distribution.name: distribution for distribution in (NORMAL, LOG_NORMAL, GAMMA_HEIGHTS)
-}
+DISTRIBUTIONS = {law.name: law for law in (NORMAL, LOG_NORMAL, GAMMA_HEIGHTS)}

@@ -46,7 +46,8 @@ def named(marker: str, bases: str) -> Named | None:
         for field in locus.lus
     ]
     # These alleles lack 13 bases of the flank, so that the range begins two repeats late.
-    counts[0] += 2 * (marker == "PENTAD" and to_repeats(length) in ((2, 2), (3, 2)))
+    if marker == "PENTAD" and to_repeats(length) in ((2, 2), (3, 2)):
+        counts[0] += 2
     return Named(length, spelt(blocks), "_".join([length, *map(str, counts)]))
 
 
@@ -69,7 +70,8 @@ def _reading(locus: Locus, bases: str) -> tuple[tuple[int, str, int], ...]:
                 moves.append((_BLOCK + skipped, later, (later, motif, count)))
             elif usual and len(motif) < locus.unit and _one_base_off(motif, bases[at:]):
                 moves.append((_CHANGED + skipped, later, (later, bases[at : at + len(motif)], 1)))
-            skipped += _SKIPPED * (usual > 0 and later > place)
+            if usual > 0 and later > place:
+                skipped += _SKIPPED
         for size in range(1, min(locus.unit, len(bases) - at) + 1):
             motif, whole = bases[at : at + size], size == locus.unit
             step = _STRAY, motif, _run(bases, at, motif, whole)
@@ -102,6 +104,6 @@ def tandem_blocks(bases: str) -> list[Block]:
     runs = (match for match in _TANDEM.finditer(bases) if len(set(match[2])) > 1)
     run = max(runs, key=lambda match: len(match[1]), default=None)
     if run is None:
-        return [(bases, 1)] * bool(bases)
+        return [(bases, 1)] if bases else []
     before, after = bases[: run.start()], bases[run.end(1) :]
     return [*tandem_blocks(before), (run[2], len(run[1]) // len(run[2])), *tandem_blocks(after)]

@@ -35,9 +35,8 @@ def merged_calls(peaks: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
     columns = (peaks[name].tolist() for name in ("sample", "marker", "allele", "height"))
     for sample, marker, allele, height in zip(*columns, strict=True):
         if allele and allele != OFF_LADDER:
-            by_sample = calls[marker].setdefault(
-                spellings.setdefault((marker, identity(allele)), allele), {}
-            )
+            spelling = spellings.setdefault((marker, identity(allele)), allele)
+            by_sample = calls[marker].setdefault(spelling, {})
             before = by_sample.get(sample, 0.0)
             by_sample[sample] = max(before, height) if is_length(allele) else before + height
     return calls

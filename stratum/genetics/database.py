@@ -28,30 +28,28 @@ class Database:
         return f"Database of {len(self):,} people at {len(self.codes)} markers"
 
     def person(self, index: int) -> Genotype:
-        codes = ((marker, codes[index]) for marker, codes in self.codes.items())
+        codes = ((marker, column[index]) for marker, column in self.codes.items())
         return {marker: self.genotypes[marker][code] for marker, code in codes if code != UNTYPED}
 
     def people(self) -> dict[str, Genotype]:
         return {name: self.person(index) for index, name in enumerate(self.names)}
 
     def subset(self, kept: np.ndarray) -> "Database":
-        codes = {marker: codes[kept] for marker, codes in self.codes.items()}
+        codes = {marker: column[kept] for marker, column in self.codes.items()}
         return Database(self.names[kept], self.genotypes, codes)
 
     def with_person(self, name: str, genotype: Genotype) -> "Database":
         """With one more at the end, at the markers that the others have."""
         genotypes = {m: [*pairs, genotype.get(m, ())] for m, pairs in self.genotypes.items()}
         last = {m: len(pairs) - 1 if pairs[-1] else UNTYPED for m, pairs in genotypes.items()}
-        codes = {m: np.append(codes, np.int32(last[m])) for m, codes in self.codes.items()}
+        codes = {m: np.append(column, np.int32(last[m])) for m, column in self.codes.items()}
         return Database(np.append(self.names, name), genotypes, codes)
 
     def renamed(self, name_of: Callable[[str, str], str]) -> "Database":
         """With each marker's alleles renamed. An off-ladder name leaves a person untyped there."""
         genotypes, codes = {}, {}
-        for marker, before in self.genotypes.items():
-            pairs = (
-                sorted((name_of(marker, a) for a in pair), key=allele_order) for pair in before
-            )
+        for marker, old in self.genotypes.items():
+            pairs = (sorted((name_of(marker, a) for a in pair), key=allele_order) for pair in old)
             found: dict[tuple[str, ...], int] = {}
             new = [found.setdefault(() if OFF_LADDER in p else tuple(p), len(found)) for p in pairs]
             genotypes[marker] = list(found)
@@ -73,10 +71,8 @@ class Database:
             genotypes[marker] = [(), *pairs]
             chances[marker] = [0.0, *((1 + (a != b)) * table[a] * table[b] for a, b in pairs)]
         codes = {
-            marker: rng.choice(len(shares), count, p=np.divide(shares, sum(shares))).astype(
-                np.int32
-            )
-            for marker, shares in chances.items()
+            marker: rng.choice(len(p), count, p=np.divide(p, sum(p))).astype(np.int32)
+            for marker, p in chances.items()
         }
         names = np.array([f"simulated{n + 1}" for n in range(count)], dtype=object)
         return cls(names, genotypes, codes)

@@ -102,4 +102,4 @@ def listed(names: Names) -> list[str]:
 def some(names: Iterable[str]) -> str:
     """The first few, for a message."""
     first = list(islice(names, 4))
-    return ", ".join(map(repr, first[:3])) + ", ..." * (len(first) > 3)
+    return ", ".join(map(repr, first[:3])) + (", ..." if len(first) > 3 else "")

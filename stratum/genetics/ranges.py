@@ -72,7 +72,8 @@ class _Fit:
         """With its marker's ends, unless it plainly has others, as in a table from two kits."""
         ends = int(_OFFSETS[self.left.argmin()]), int(_OFFSETS[self.right.argmin()])
         flanked = sum(max(end, 0) for end in ends) >= _SURE_FLANK
-        best = min([*_reported(self.locus), *[ends] * flanked], key=self.cost)
+        reported = _reported(self.locus)
+        best = min((*reported, ends) if flanked else reported, key=self.cost)
         cost = self.cost(best)
         plain = cost < _PLAINLY + 2 * flanked and cost + _OTHER_ENDS < self.cost(shared)
         return Placed(self.forward, best if plain else shared)
@@ -116,16 +117,11 @@ def place(
     If most markers have the range of a ForenSeq report, all have. That keeps a rare allele, which
     begins oddly and has no flank to go by, from being taken for a common one that begins late.
     """
-    markers = [
-        _Marker(LOCI[name], found) for name, found in sequences.items() if name in LOCI and found
-    ]
+    markers = [_Marker(LOCI[m], found) for m, found in sequences.items() if m in LOCI and found]
     # Bare repeats look like a report's at all markers but those with a tail.
     groups = markers, [marker for marker in markers if marker.locus.has_a_tail]
     votes = [
-        [
-            sum(marker.covers(_reported(marker.locus)[version]) for marker in group)
-            for group in groups
-        ]
+        [sum(m.covers(_reported(m.locus)[version]) for m in group) for group in groups]
         for version in (0, 1)
     ]
     version = int(votes[1] > votes[0])
@@ -134,18 +130,15 @@ def place(
     )
     placed = {}
     for marker in (marker for marker in markers if marker.cost(marker.best) < _NOT_THIS_LOCUS):
+        name = marker.locus.marker
         ends = _reported(marker.locus)[version] if agreed else marker.best
-        if (
-            min(ends) < 0
-            and max(ends) < _LEAST_FLANK
-            and from_report
-            and all(fit.spare is None for fit in marker.fits)
-        ):
+        flankless = min(ends) < 0 and max(ends) < _LEAST_FLANK
+        if flankless and from_report and all(fit.spare is None for fit in marker.fits):
             raise InputError(
-                f"marker {marker.locus.marker}: the sequences have no flanks and not the usual range, "
+                f"marker {name}: the sequences have no flanks and not the usual range, "
                 "so their lengths are in doubt; give those in a column CE, or as in 12:GATAGATA..."
             )
-        placed[marker.locus.marker] = [fit.placed(ends) for fit in marker.fits]
+        placed[name] = [fit.placed(ends) for fit in marker.fits]
     return placed
 
 

@@ -45,9 +45,8 @@ def name_sequences(weights: Mapping[_Key, float], file: str = "the table") -> Na
                 notes = _notes(found[marker], sequences[marker], names)
             else:
                 names = list(map(_by_repeats, raw, sequences[marker]))
-                notes = ["the sequences are not this locus's, so are named whole"] * (
-                    marker in LOCI
-                )
+                whole = "the sequences are not this locus's, so are named whole"
+                notes = [whole] if marker in LOCI else []
             result.names.update(zip(((marker, allele) for allele in raw), names, strict=True))
             result.notes.extend((marker, note) for note in notes)
     return result
@@ -57,11 +56,8 @@ def _sequenced(allele: str, weight: float) -> Sequenced:
     if match := STRNAMING.fullmatch(allele):
         bases = "".join(motif * count for motif, count in strnaming_blocks(match["repeats"]))
         # A gap in a flank is in the length, and not in these bases.
-        gaps = [
-            variant
-            for variant in _VARIANT.findall(match["variants"])
-            if len(variant[3].strip("-")) != len(variant[4].strip("-"))
-        ]
+        variants = _VARIANT.findall(match["variants"])
+        gaps = any(len(old.strip("-")) != len(new.strip("-")) for *_, old, new in variants)
         return Sequenced(bases, None if gaps else match["length"], weight + 1e-9, bare=True)
     return Sequenced(bases_of(allele), length_of(allele), weight + 1e-9)
 
@@ -89,9 +85,8 @@ def _with_variants(marker: str, placed: Placed, name: re.Match[str]) -> str:
         gapped = side if len(old) != len(new) else gapped
         if 0 <= at < -placed.ends[side == "+"]:
             places = range(at, at + len(old)) if side == "+" else range(at, at - len(old), -1)
-            new = (
-                flank[at] + new if between and side == "+" else new + flank[at] if between else new
-            )
+            if between:
+                new = flank[at] + new if side == "+" else new + flank[at]
             for gone in (gone for gone in places if 0 <= gone < len(flank)):
                 flank[gone] = ""
             flank[at] = new

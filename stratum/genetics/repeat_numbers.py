@@ -43,9 +43,7 @@ class RepeatNumbers:
     @cached_property
     def _usual(self) -> set[str]:
         """Bare repeats, as NIST writes them, pass for the range but at markers that have a tail."""
-        usual = {
-            m for m, sequences in self._sequences.items() if covers_just_the_range(m, sequences)
-        }
+        usual = {m for m, bases in self._sequences.items() if covers_just_the_range(m, bases)}
         tailed = {m for m in self._sequences if m in LOCI and LOCI[m].has_a_tail}
         whole = {m for m in usual if not LOCI[m].uncounted}
         return usual if tailed and 2 * len(tailed & usual) > len(tailed) else whole

@@ -82,7 +82,8 @@ def _of_sequence(marker: str, parent: str, changes: tuple[int, ...]) -> Product 
         if count + change < 0:
             return None
         blocks[place], bases = (motif, count + change), bases + change * len(motif)
-        lengths += [count] * bool(change)
+        if change:
+            lengths.append(count)
     length = length_of(parent)
     prefix = length and _with_bases(marker, length, bases)
     allele = spelt(blocks)
@@ -98,7 +99,7 @@ def _longest_block(marker: str, allele: str) -> int:
     repeats, extra = to_repeats(allele)
     if marker == "D2S441" and repeats >= 14:
         return repeats - 4
-    return repeats - bool(extra) * _BEYOND_LONGEST_BLOCK.get(marker, 0)
+    return repeats - _BEYOND_LONGEST_BLOCK.get(marker, 0) if extra else repeats
 
 
 def stutter_proportion(coefficients: Sequence[float], block_lengths: Sequence[float]) -> float:

@@ -84,9 +84,8 @@ def cross_validate(
         more_owners, more = _from_each_start(log_density, problems, *pairs)
         fits = Fits(*map(np.concatenate, zip(fits, more, strict=True)))
         owners = np.r_[owners, more_owners]
-    by_fold = (
-        field.reshape(len(problems), folds, *field.shape[1:]) for field in _best(fits, owners)
-    )
+    best = _best(fits, owners)
+    by_fold = (field.reshape(len(problems), folds, *field.shape[1:]) for field in best)
     return _best(whole, which), Fits(*by_fold)
 
 
@@ -108,7 +107,8 @@ def _best(fits: Fits, owners: np.ndarray) -> Fits:
     # A lane that is still climbing, but no higher than one that has arrived, is of no use.
     values = np.nan_to_num(fits.trained, nan=-np.inf) + 1e-3 * fits.converged
     order = np.lexsort([-values, owners])
-    return Fits(*(field[order[np.unique(owners[order], return_index=True)[1]]] for field in fits))
+    best = order[np.unique(owners[order], return_index=True)[1]]
+    return Fits(*(field[best] for field in fits))
 
 
 class _Chunks(NamedTuple):

@@ -71,13 +71,7 @@ def _chain(
     begin, step = hmc(lambda moved: -log_density(target.data, target.centre + target.root @ moved))
     start_key, chain_key = jax.random.split(key)
     start = 0.5 * jax.random.normal(start_key, target.centre.shape)
-    state = begin(
-        start,
-        warmup,
-        step_size=0.5,
-        max_tree_depth=8,
-        rng_key=chain_key,
-    )
+    state = begin(start, warmup, step_size=0.5, max_tree_depth=8, rng_key=chain_key)
 
     def advance(state: Any, _: None) -> tuple[Any, tuple[Array, Array]]:
         state = step(state)

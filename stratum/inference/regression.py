@@ -41,9 +41,7 @@ def fit_records(
     with the outer products of groups of records' gradients, which estimate the information.
     """
     leaves, structure = jax.tree.flatten(priors, is_leaf=lambda leaf: isinstance(leaf, Prior))
-    template = jax.tree.unflatten(
-        structure, [np.asarray(leaf.mean, dtype=float) for leaf in leaves]
-    )
+    template = structure.unflatten([np.asarray(leaf.mean, dtype=float) for leaf in leaves])
     mean = np.concatenate([np.ravel(leaf.mean) for leaf in leaves])
     root = _prior_root(leaves)
 
@@ -55,9 +53,8 @@ def fit_records(
 
     standard = np.zeros(len(mean))
     if start is not None:
-        standard = np.linalg.solve(
-            root, np.concatenate([np.ravel(v) for v in jax.tree.leaves(start)]) - mean
-        )
+        flat = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(start)])
+        standard = np.linalg.solve(root, flat - mean)
     for round_ in range(_ROUNDS):
         point = mean + root @ standard
         slopes = np.asarray(_group_slopes(log_likelihood, point, *data)) @ root
@@ -72,13 +69,8 @@ def fit_records(
         # Slopes are in standard errors only if the whitening was done close by.
         if fit.converged and np.mean(np.square(fit.point)) < 1:
             parts = np.split(mean + root @ standard, np.cumsum([np.size(p.mean) for p in leaves]))
-            return jax.tree.unflatten(
-                structure,
-                [
-                    part.reshape(np.shape(leaf.mean))
-                    for part, leaf in zip(parts, leaves, strict=False)
-                ],
-            )
+            shapes = [np.shape(leaf.mean) for leaf in leaves]
+            return jax.tree.unflatten(structure, list(map(np.reshape, parts, shapes)))
     raise FitError(f"the fit of {what} did not converge")
 
 
@@ -88,10 +80,9 @@ def _prior_root(priors: list[Prior]) -> np.ndarray:
     covariance, start = np.zeros((size, size)), 0
     for mean, sd, shared in priors:
         rows, *rest = np.shape(mean) or (1,)
-        block = np.diag(np.broadcast_to(sd, np.shape(mean)).ravel() ** 2)
-        block = block + np.kron(
-            np.ones((rows, rows)), np.diag(np.broadcast_to(shared, rest).ravel() ** 2)
-        )
+        separate = np.diag(np.broadcast_to(sd, np.shape(mean)).ravel() ** 2)
+        common = np.diag(np.broadcast_to(shared, rest).ravel() ** 2)
+        block = separate + np.kron(np.ones((rows, rows)), common)
         covariance[start : start + len(block), start : start + len(block)] = block
         start += len(block)
     return np.linalg.cholesky(covariance)

@@ -52,9 +52,7 @@ def read_document(source: Source) -> dict[str, Any]:
     if not isinstance(content, dict):
         content = {}
     if content and all(isinstance(value, dict) for value in content.values()):
-        return _typed(
-            {m: _fields(fields, f"{source}, marker {m}") for m, fields in content.items()}
-        )
+        return _typed({m: _fields(content[m], f"{source}, marker {m}") for m in content})
     return checked(content, source, FORMAT, VERSION)
 
 
@@ -90,9 +88,8 @@ def _read_rows(source: Source) -> dict[str, Any]:
             if key in MARKER_KEYS or is_blank(text) or not key:
                 continue
             # Journals print a minus sign that is no hyphen.
-            values = [
-                number(part) for part in re.split(r"[/\\]", text.replace("\N{MINUS SIGN}", "-"))
-            ]
+            parts = re.split(r"[/\\]", text.replace("\N{MINUS SIGN}", "-"))
+            values = [number(part) for part in parts]
             if np.isnan(values).any() or (key in _FIELDS and len(values) > 1):
                 raise table.error(row, f"marker {marker}: {title} {text!r} is not a number")
             if key in _FIELDS:

@@ -45,14 +45,11 @@ class Table:
 
     def column(self, *keys: str) -> np.ndarray | None:
         """The first of these columns that the table has."""
-        present = self.keys
         for key in keys:
-            if key in present:
-                first, *twins = (
-                    self.codes[:, i] for i, found in enumerate(present) if found == key
-                )
+            if key in self.keys:
+                first, *twins = (self.codes[:, i] for i, k in enumerate(self.keys) if k == key)
                 if any((twin != first).any() for twin in twins):
-                    title = self.header[present.index(key)]
+                    title = self.header[self.keys.index(key)]
                     raise InputError(f"{self.name}: two different columns are headed {title!r}")
                 return self.texts[first]
         return None
@@ -73,10 +70,8 @@ class Table:
     def rewritten(self, columns: Mapping[str, np.ndarray], layout: str = "") -> "Table":
         """With other columns for the same rows. Those that are then empty are left out."""
         codes, texts = _coded(np.column_stack(list(columns.values())))
-        kept = codes.max(axis=1, initial=0) > 0
-        return replace(self, header=list(columns), codes=codes, texts=texts, layout=layout).where(
-            kept
-        )
+        table = replace(self, header=list(columns), codes=codes, texts=texts, layout=layout)
+        return table.where(codes.max(axis=1, initial=0) > 0)
 
     def where(self, kept: np.ndarray) -> "Table":
         return replace(self, codes=self.codes[kept], lines=self.lines[kept])
@@ -88,7 +83,7 @@ class Table:
         return replace(self, header=header, codes=codes, texts=texts, lines=lines)
 
     def error(self, row: int, problem: str) -> InputError:
-        sheet = f", sheet {self.sheet!r}" * bool(self.sheet)
+        sheet = f", sheet {self.sheet!r}" if self.sheet else ""
         return InputError(f"{self.name}{sheet}, line {self.lines[row]}: {problem}")
 
     def record(self, kind: str, layout: str = "", **counts: int) -> None:
@@ -136,7 +131,7 @@ def date_hint(text: str) -> str:
     dated = re.search(
         r"\d[-/. ]+[^\W\d]{3}|[^\W\d]{3}[-/ ]\d|\d+([-/.])\d+\1\d+|^4\d{4}$|^\d+/\d+$", text
     )
-    return " (a date from a spreadsheet?)" * bool(dated)
+    return " (a date from a spreadsheet?)" if dated else ""
 
 
 def _coded(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -77,21 +77,17 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
             raise table.error(row, f"marker {marker}: {text!r} is not a frequency")
         if not value:
             continue
-        if allele == OFF_LADDER:
-            note("the frequency of an off-ladder allele is left out", [marker])
         if allele is None:
             raise table.error(row, f"{labels[row]!r} is not an allele{date_hint(labels[row])}")
-        if (
-            table.codes[rows.setdefault((marker, allele), row)] != table.codes[row]
-        ).any() and allele != OFF_LADDER:
+        if allele == OFF_LADDER:
+            note("the frequency of an off-ladder allele is left out", [marker])
+            continue
+        if (table.codes[rows.setdefault((marker, allele), row)] != table.codes[row]).any():
             raise table.error(row, f"marker {marker} lists allele {allele} twice")
-        if allele != OFF_LADDER:
-            values.setdefault(marker, {})[allele] = value
+        values.setdefault(marker, {})[allele] = value
     if not values:
         raise InputError(f"{table.name} holds no frequencies")
-    markers = {
-        marker: _proportions(shares, table.name, marker) for marker, shares in values.items()
-    }
+    markers = {marker: _proportions(values[marker], table.name, marker) for marker in values}
     layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
     table.record("frequencies", layout, markers=len(markers), values=sum(map(len, values.values())))
     return Frequencies(_with_sequences_named(markers, table.name), minimum)
@@ -131,12 +127,7 @@ def _counted(people: Database, name: str) -> dict[str, dict[str, float]]:
 def _with_sequences_named(
     markers: dict[str, dict[str, float]], file: str
 ) -> dict[str, dict[str, float]]:
-    raw = {
-        (m, a): share
-        for m, shares in markers.items()
-        for a, share in shares.items()
-        if needs_a_name(a)
-    }
+    raw = {(m, a): share for m in markers for a, share in markers[m].items() if needs_a_name(a)}
     names, notes = name_sequences(raw, file)
     for marker, text in notes:
         note(text, [marker])

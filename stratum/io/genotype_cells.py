@@ -50,7 +50,9 @@ def alleles_in(marker: str, cells: list[str], decimal_commas: bool = False) -> l
         if is_forensic_marker(marker):
             texts[0] = _DECIMAL_COMMA.sub(r"\1.\2", texts[0])
         # Spaces divide the blocks of a bracket name, and not its alleles.
-        dividers = "/;|" + "," * (not decimal_commas) + r"\s" * ("[" not in texts[0])
+        dividers = "/;|" if decimal_commas else "/;|,"
+        if "[" not in texts[0]:
+            dividers += r"\s"
         joined = texts[0].upper() in ("XX", "XY") or (
             is_snp(marker) and texts[0].isalpha() and len(texts[0]) < 3
         )
@@ -75,9 +77,8 @@ def long_cells(table: Table) -> Iterator[Entry]:
         for row in np.flatnonzero(table.codes[:, columns[-1] + 1])[:1]:
             raise table.error(row, "this row has a cell beyond the header's alleles")
     if len(columns) != 1:
-        for rows, (marker, *cells) in _distinct(
-            np.column_stack([markers, table.cells[:, columns]])
-        ):
+        stacked = np.column_stack([markers, table.cells[:, columns]])
+        for rows, (marker, *cells) in _distinct(stacked):
             yield rows, marker, cells
         return
     for rows, (marker, _) in _distinct(np.column_stack([markers, table.required(*PERSON_KEYS)])):

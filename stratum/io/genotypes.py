@@ -73,9 +73,7 @@ def _tables(source: Source) -> list[Table]:
     tables = as_alleles(first, sheets) if is_sequencing(first) else [first]
     note_further_sheets(first, sheets)
     if TYPED in first.keys:
-        tables = [
-            table.where(each(str.casefold, table.required(TYPED)) == "yes") for table in tables
-        ]
+        tables = [t.where(each(str.casefold, t.required(TYPED)) == "yes") for t in tables]
     if not has_any(tables[0].keys, PERSON_KEYS):
         raise InputError(f"{first.name}: found no header with {expected}")
     return [table for table in tables if len(table)] or tables[:1]
@@ -118,16 +116,13 @@ def _database(table: Table) -> Database:
     typed_at = sum(np.count_nonzero(column) for column in codes.values())
     layout = "long" if has_any(table.keys, MARKER_KEYS) else "wide"
     table.record("genotypes", layout, samples=len(names), markers=len(found), values=int(typed_at))
-    return _with_sequences_named(
-        Database(names, {m: list(pairs) for m, pairs in found.items()}, codes), table.name
-    )
+    database = Database(names, {m: list(pairs) for m, pairs in found.items()}, codes)
+    return _with_sequences_named(database, table.name)
 
 
 def _with_sequences_named(database: Database, file: str) -> Database:
     alleles = database.alleles()
-    raw = {
-        (m, allele): 1.0 for m in alleles for allele in sorted(alleles[m]) if needs_a_name(allele)
-    }
+    raw = {(m, a): 1.0 for m in alleles for a in sorted(alleles[m]) if needs_a_name(a)}
     if not raw:
         return database
     names, notes = name_sequences(raw, file)

@@ -14,9 +14,8 @@ _TEXTS = ("samples", "model", "stutter", "efficiency_prior")
 _NUMBERS = ("threshold", "drop_in", "drop_in_rate", "efficiency_sd")
 _SWITCHES = ("degradation", "noise_by_frequency", "generative")
 _COLUMNS = {column_key(name): name for name in (*_PATHS, *_TEXTS, *_NUMBERS, *_SWITCHES)}
-_ON = dict.fromkeys(["yes", "true", "on", "1"], True) | dict.fromkeys(
-    ["no", "false", "off", "0"], False
-)
+_ON = dict.fromkeys(["yes", "true", "on", "1"], True)
+_ON |= dict.fromkeys(["no", "false", "off", "0"], False)
 
 
 def read_profile_rows(path: Path) -> dict[str, dict[str, Any]]:

@@ -27,9 +27,8 @@ def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {path}: {folder} is not a folder that can be written to")
-    for source in (
-        Path(given) for given in inputs if isinstance(given, str | Path) and given != ""
-    ):
+    paths = [Path(given) for given in inputs if isinstance(given, str | Path) and given != ""]
+    for source in paths:
         if source.exists() and path.exists() and source.samefile(path):
             raise InputError(f"{path} is also an input; write the result somewhere else")
         if (

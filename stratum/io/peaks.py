@@ -58,25 +58,21 @@ def read_peaks(table: Table) -> pd.DataFrame:
     order = np.argsort(rows := np.concatenate([rows, empty]), kind="stable")
     rows = rows[order]
     for name, fill in [("allele", ""), ("size", np.nan), ("height", 0.0)]:
-        values[name] = np.concatenate(
-            [values[name], np.full(len(empty), fill, values[name].dtype)]
-        )[order]
+        padding = np.full(len(empty), fill, values[name].dtype)
+        values[name] = np.concatenate([values[name], padding])[order]
 
     dyes, files = table.column("dye", "color", "colour"), table.column("file")
+    dyes = np.full(len(table), "", object) if dyes is None else each(dye_name, dyes)
+    if files is None or table.name != FRAME:
+        files = np.full(len(table), table.name, object)
     peaks = pd.DataFrame(
         {
             "sample": _categories(samples)[rows],
             "marker": _categories(markers)[rows],
-            "dye": _categories(
-                np.full(len(table), "", object) if dyes is None else each(dye_name, dyes)
-            )[rows],
+            "dye": _categories(dyes)[rows],
             **values,
             "allele": _categories(values["allele"]),
-            "file": _categories(
-                files
-                if files is not None and table.name == FRAME
-                else np.full(len(table), table.name, object)
-            )[rows],
+            "file": _categories(files)[rows],
         }
     )
     if (doses := table.column("dose")) is not None and codes["allele"].shape[1] == 1:
@@ -161,9 +157,8 @@ def _add_strands(peaks: pd.DataFrame, strands: Any, kept: np.ndarray) -> np.ndar
     keys = ["sample", "marker", "allele"]
     reads = peaks[kept].assign(strand=strands[kept])
     reads["run"] = reads.groupby([*keys, "strand"], observed=True).cumcount()
-    peaks.loc[kept, "height"] = reads.groupby([*keys, "run"], observed=True)["height"].transform(
-        "sum"
-    )
+    by_run = reads.groupby([*keys, "run"], observed=True)
+    peaks.loc[kept, "height"] = by_run["height"].transform("sum")
     return peaks.index.isin(reads.drop_duplicates([*keys, "run"]).index)
 
 

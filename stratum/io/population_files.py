@@ -42,10 +42,10 @@ def _genepop_text(table: Genotypes) -> str:
     if lengths.shape[2] > 2 or lengths.max() > 999:
         raise InputError("Genepop holds up to two alleles a marker, of up to 999 bp")
     lines, before = ["Allele lengths from stratum", *_words(_markers(table))], None
-    for (population, _), name, pairs in zip(
-        table.index, _words(table.index.get_level_values(1)), lengths.tolist(), strict=True
-    ):
-        lines += ["Pop"] * (population != before)
+    names = _words(table.index.get_level_values(1))
+    for (population, _), name, pairs in zip(table.index, names, lengths.tolist(), strict=True):
+        if population != before:
+            lines.append("Pop")
         lines.append(f"{name} , " + " ".join("".join(f"{n:03}" for n in pair) for pair in pairs))
         before = population
     return "\n".join(lines) + "\n"
@@ -53,19 +53,14 @@ def _genepop_text(table: Genotypes) -> str:
 
 def _genalex_text(table: Genotypes) -> str:
     counts, ploidy = table.groupby("population", sort=False).size(), _by_copy(table).shape[2]
+    headings = [cell for marker in _markers(table) for cell in [marker, *[""] * (ploidy - 1)]]
     rows: list[list[Any]] = [
         [len(_markers(table)), len(table), len(counts), *counts],
         ["Allele lengths from stratum", "", "", *counts.index],
-        [
-            "Sample",
-            "Pop",
-            *(cell for marker in _markers(table) for cell in [marker, *[""] * (ploidy - 1)]),
-        ],
-        *(
-            [*key[::-1], *row]
-            for key, row in zip(table.index, table.to_numpy().tolist(), strict=True)
-        ),
+        ["Sample", "Pop", *headings],
     ]
+    for (population, sample), lengths in zip(table.index, table.to_numpy().tolist(), strict=True):
+        rows.append([sample, population, *lengths])
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
     return text.getvalue()
@@ -75,18 +70,19 @@ def _structure_text(table: Genotypes) -> str:
     """A row of marker names, then one for each copy of each sample, with a population's number."""
     numbers, lengths = table.index.get_level_values(0).factorize()[0] + 1, _by_copy(table)
     lines = ["\t".join(_words(_markers(table)))]
-    for name, number, pairs in zip(
-        _words(table.index.get_level_values(1)),
-        numbers,
-        np.where(lengths, lengths, -9),
-        strict=True,
-    ):
+    names = _words(table.index.get_level_values(1))
+    for name, number, pairs in zip(names, numbers, np.where(lengths, lengths, -9), strict=True):
         lines += ["\t".join(map(str, [name, number, *copy])) for copy in pairs.T.tolist()]
     return "\n".join(lines) + "\n"
 
 
 _Parsed = tuple[list[str], list[tuple[object, str, list[list[int]]]]]
 """The markers, and each row's population, sample and lengths by marker."""
+
+
+def _genepop_lengths(field: str) -> list[int]:
+    width = {3: 3, 6: 3, 2: 2, 4: 2}[len(field)]
+    return [int(field[at : at + width]) for at in range(0, len(field), width)]
 
 
 def _genepop_rows(lines: list[str]) -> _Parsed:
@@ -99,14 +95,7 @@ def _genepop_rows(lines: list[str]) -> _Parsed:
             markers += [name.strip() for name in line.split(",") if name.strip()]
         else:
             name, fields = line.split(",")
-            width = {3: 3, 6: 3, 2: 2, 4: 2}
-            lengths = [
-                [
-                    int(field[at : at + width[len(field)]])
-                    for at in range(0, len(field), width[len(field)])
-                ]
-                for field in fields.split()
-            ]
+            lengths = [_genepop_lengths(field) for field in fields.split()]
             rows.append((population, name.strip(), lengths))
     return markers, rows  # type: ignore[return-value]
 
@@ -122,9 +111,7 @@ def _genalex_rows(lines: list[str]) -> _Parsed:
 def _structure_rows(lines: list[str]) -> _Parsed:
     copies: dict[tuple[str, str], list[list[int]]] = {}
     for name, population, *lengths in map(str.split, lines[1:]):
-        copies.setdefault((population, name), []).append(
-            [max(0, int(length)) for length in lengths]
-        )
+        copies.setdefault((population, name), []).append([max(0, int(n)) for n in lengths])
     return lines[0].split(), [(*key, np.transpose(rows).tolist()) for key, rows in copies.items()]
 
 
@@ -154,8 +141,7 @@ def read_population_file(path: str | Path, format: str) -> Genotypes:
         keys = [
             (without_guard(str(population)), without_guard(name)) for population, name, _ in rows
         ]
-        return genotypes_frame(
-            keys, list(map(without_guard, markers)), np.array([lengths for *_, lengths in rows])
-        )
+        lengths = np.array([row[-1] for row in rows])
+        return genotypes_frame(keys, list(map(without_guard, markers)), lengths)
     except (OSError, ValueError, LookupError) as error:
         raise InputError(f"cannot read {path} as {format}: {error}") from None

@@ -85,8 +85,8 @@ def refuse_merged_runs(peaks: pd.DataFrame, continued: np.ndarray, name: str) ->
     tall = peaks["height"] > 0.25 * by_marker["height"].transform("max")
     calls = peaks[tall & called]
     twice = calls[calls.duplicated([*keys, "allele"])].groupby("sample")["marker"].nunique()
-    doubled = np.maximum(again, twice.reindex(markers.index, fill_value=0))
-    for sample in markers.index[(doubled >= 3) & (doubled > markers / 2)][:1]:
+    repeated = np.maximum(again, twice.reindex(markers.index, fill_value=0))
+    for sample in markers.index[(repeated >= 3) & (repeated > markers / 2)][:1]:
         raise InputError(
             f"{name}: sample {names[sample]!r} holds more than one run; give each run its own name"
         )

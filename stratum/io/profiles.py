@@ -93,9 +93,8 @@ def _read_one(source: Source) -> pd.DataFrame:
 def _with_sequences_named(peaks: pd.DataFrame, counted: bool) -> pd.DataFrame:
     if not counted and not any(map(needs_a_name, peaks["allele"].cat.categories)):
         return peaks
-    shares = peaks["height"] / peaks.groupby(["sample", "marker"], observed=True)[
-        "height"
-    ].transform("sum")
+    by_marker = peaks.groupby(["sample", "marker"], observed=True)
+    shares = peaks["height"] / by_marker["height"].transform("sum")
     weights = shares.groupby([peaks["marker"], peaks["allele"]], observed=True).sum()
     names, notes = name_sequences(weights.to_dict(), peaks["file"].iloc[0])
     for marker, text in notes:

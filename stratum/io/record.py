@@ -34,16 +34,14 @@ class Record:
     def inputs_table(self) -> pd.DataFrame:
         table = pd.DataFrame(list(dict.fromkeys(self.inputs)), columns=Input._fields)
         built_in = table["file"].map(lambda file: Path(file).is_relative_to(DATA)).astype(bool)
-        table["file"] = table["file"].mask(
-            built_in, table["file"].map(lambda file: Path(file).stem)
-        )
+        stems = table["file"].map(lambda file: Path(file).stem)
+        table["file"] = table["file"].mask(built_in, stems)
         table["layout"] = table["layout"].mask(built_in, "built in")
         return table.astype(dict.fromkeys(["samples", "markers", "values"], "Int64"))
 
     def notes_table(self) -> pd.DataFrame:
-        kept = (
-            row for row in self.notes if not self.chosen or row[0] in self.chosen or row[0] == ALL
-        )
+        wanted = {ALL, *self.chosen}
+        kept = (row for row in self.notes if not self.chosen or row[0] in wanted)
         return pd.DataFrame(list(dict.fromkeys(kept)), columns=["sample", "marker", "note"])
 
 

@@ -88,9 +88,8 @@ def _with_razor_header(table: Table) -> Table:
     table = table.under(
         ["label", "bases", "sequence", *_STRAND_KEYS, *table.header[5:]][: len(table.header)]
     )
-    markers, _, lengths = np.array(
-        [label.partition(":") for label in table.required("label")], object
-    ).T
+    labels = [label.partition(":") for label in table.required("label")]
+    markers, _, lengths = np.array(labels, object).T
     columns = {key: table.required(key) for key in table.keys[2:5]}
     return table.rewritten({"marker": markers, "ce": lengths, **columns})
 
@@ -116,16 +115,8 @@ def _long(table: Table, layout: str) -> Table:
         note(loss, each(marker_name, markers[losses == loss]), columns["sample"][losses == loss])
     # Only a calibration table's donor matters beside the sample's name.
     donor = DONOR_KEYS if "dose" in table.keys else ()
-    for key in (
-        TYPED,
-        "samplefile",
-        "samplefilename",
-        "dose",
-        "strand",
-        "direction",
-        "orientation",
-        *donor,
-    ):
+    strand = "strand", "direction", "orientation"
+    for key in (TYPED, "samplefile", "samplefilename", "dose", *strand, *donor):
         if (column := table.column(key)) is not None:
             columns[key] = column
     # A report's summary of genotypes stands beside the table, and can be the longer.

@@ -53,20 +53,15 @@ def read_sizes(sources: Profiles, sample_column: str | None, run: str | bool) ->
         of_file = f"{name} {number_of_file + 1}" if isinstance(source, pd.DataFrame) else name
         runs = rows[title] if title else of_file if run and len(sources) > 1 else ""
         # A row with one size says nothing of its injection, but its sample and run do.
-        keys.append(
-            pd.DataFrame(
-                {"file": number_of_file, "line": lines, "sample": rows["sample"], "run": runs}
-            )
-        )
+        origin = {"file": number_of_file, "line": lines, "sample": rows["sample"], "run": runs}
+        keys.append(pd.DataFrame(origin))
         frames.append(rows)
         titles.append(title or ("file" if run and len(sources) > 1 else None))
     rows, key = pd.concat(frames, ignore_index=True), pd.concat(keys, ignore_index=True)
     # Locus 7 is locus 7 in every file, whatever the case.
     codes, spellings = pd.factorize(rows["marker"])
     first: dict[str, str] = {}
-    names = [
-        first.setdefault("".join(spelling.split()).casefold(), spelling) for spelling in spellings
-    ]
+    names = [first.setdefault("".join(text.split()).casefold(), text) for text in spellings]
     rows["marker"] = np.array(names, dtype=object)[codes]
     injections = key.groupby(list(key), sort=False).ngroup().to_numpy()
     return SizeTable(
@@ -116,9 +111,8 @@ def _read_one(source: Source, sample_column: str | None) -> tuple[pd.DataFrame, 
     columns = {"sample": samples[rows], "marker": markers, "size": sizes}
     for title, cells in others.items():
         if column_key(title) != name_key:
-            columns[f"given_{title}" if column_key(title) in _WRITTEN else title] = each(
-                without_guard, cells
-            )
+            heading = f"given_{title}" if column_key(title) in _WRITTEN else title
+            columns[heading] = each(without_guard, cells)
     if "height" in columns:
         heights = each(number, columns["height"]).astype(float)
         for at in np.flatnonzero(~np.isnan(sizes) & ~((heights >= 0) & (heights < MAX_HEIGHT)))[:1]:
@@ -218,13 +212,8 @@ def _wide_cells(table: Table, name_key: str) -> _Cells:
             )
         if marker:
             rows, places = _filled(table.cells[:, columns])
-            parts.append(
-                (
-                    rows,
-                    np.full(len(rows), without_guard(title), dtype=object),
-                    table.cells[:, columns][rows, places],
-                )
-            )
+            names = np.full(len(rows), without_guard(title), dtype=object)
+            parts.append((rows, names, table.cells[:, columns][rows, places]))
         else:
             for index in columns:
                 if table.header[index] or (table.cells[:, index] != "").any():
@@ -269,11 +258,8 @@ def _column_groups(table: Table) -> list[tuple[str, list[int]]]:
     for key, members in groupby(groups, stem):
         neighbours = list(members)
         ends = "".join(title.rstrip(")")[-1:].casefold() for title, _ in neighbours)
-        if (
-            isinstance(key, str)
-            and len(neighbours) > 1
-            and ("12345678".startswith(ends) or "abcdefgh".startswith(ends))
-        ):
+        in_order = "12345678".startswith(ends) or "abcdefgh".startswith(ends)
+        if isinstance(key, str) and len(neighbours) > 1 and in_order:
             neighbours = [(key, [columns[0] for _, columns in neighbours])]
         merged += neighbours
     return merged

@@ -99,12 +99,8 @@ def files_of(sources: Source | Sequence[Source]) -> list[Source]:
             files.append(source)
             continue
         # Excel keeps a lock file beside an open workbook.
-        inside = [
-            path for path in sorted(Path(source).iterdir()) if not path.name.startswith((".", "~$"))
-        ]
-        tables = [
-            path for path in inside if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
-        ]
+        inside = sorted(p for p in Path(source).iterdir() if not p.name.startswith((".", "~$")))
+        tables = [p for p in inside if p.suffix.lower() in TABLE_SUFFIXES and p.is_file()]
         if not tables:
             raise InputError(
                 f"the folder {source} has no file that ends in {', '.join(TABLE_SUFFIXES)}"
@@ -130,13 +126,12 @@ def _readings(source: Source) -> Iterator[tuple[Iterator[list[str]], str, str]]:
     if not content or content.isspace():
         raise InputError(f"{path} is empty")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        _refuse_large(
-            path, sum(member.file_size for member in ZipFile(io.BytesIO(content)).filelist)
-        )
+        members = ZipFile(io.BytesIO(content)).filelist
+        _refuse_large(path, sum(member.file_size for member in members))
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             for sheet in book.sheet_names:
                 frame = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-                yield iter(_as_text(frame)), str(sheet) * (len(book.sheet_names) > 1), sha256
+                yield iter(_as_text(frame)), str(sheet) if len(book.sheet_names) > 1 else "", sha256
         return
     for separator in _SEPARATORS:
         lines, ends = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig"), separator + "\n"

@@ -47,11 +47,8 @@ class Selection(Displayed):
     def pooled(cls, sets: Mapping[str, "Selection"]) -> "Selection":
         """Several data sets' folds as one experiment, on the candidates that all of them scored."""
         first, *_ = sets.values()
-        common = {
-            n: candidate
-            for n, candidate in first.candidates.items()
-            if all(n in s.candidates for s in sets.values())
-        }
+        everywhere = set.intersection(*(set(selection.candidates) for selection in sets.values()))
+        common = {name: first.candidates[name] for name in first.candidates if name in everywhere}
         fits, *others = (
             pd.concat(
                 [getattr(selection, table).assign(set=name) for name, selection in sets.items()],
@@ -82,25 +79,20 @@ class Selection(Displayed):
             index=["set", "component", "fold"], columns="candidate", values="error"
         )
         rows = [(c.part, name, len(c.form.parameters)) for name, c in self.candidates.items()]
-        table = pd.DataFrame(rows, columns=["part", "candidate", "parameters"]).set_index(
-            "candidate"
-        )
+        table = pd.DataFrame(rows, columns=["part", "candidate", "parameters"])
+        table = table.set_index("candidate")
         table["error"], table["sd"] = by_fold.mean(), by_fold.std()
         table["failed"] = (~self.fits["converged"]).groupby(self.fits["candidate"]).sum()
-        serves = pd.Series(
-            {name: candidate.serves_mixtures for name, candidate in self.candidates.items()}
-        )
+        serves = pd.Series({name: c.serves_mixtures for name, c in self.candidates.items()})
         sound = (table["failed"] == 0) & np.isfinite(table["error"])
         for _, rivals in table.groupby("part"):
-            differences = by_fold[rivals.index].sub(
-                by_fold[rivals["error"].fillna(np.inf).idxmin()], axis=0
-            )
+            lowest = rivals["error"].fillna(np.inf).idxmin()
+            differences = by_fold[rivals.index].sub(by_fold[lowest], axis=0)
             table.loc[rivals.index, "difference"] = differences.mean()
             table.loc[rivals.index, "difference_se"] = differences.sem()
         for column, eligible in [("selected", sound), ("for_mixtures", sound & serves)]:
-            table[column] = table.index.isin(
-                [_choose(rivals) for _, rivals in table[eligible].groupby("part")]
-            )
+            chosen = [_choose(rivals) for _, rivals in table[eligible].groupby("part")]
+            table[column] = table.index.isin(chosen)
         return table.reset_index().sort_values(
             "part", key=lambda parts: parts.map(PARTS.index), kind="stable"
         )
@@ -118,13 +110,9 @@ class Selection(Displayed):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         names = ", ".join(candidate.name for candidate in self.selected) or "nothing"
-        shown = self.table.set_index(["part", "candidate"]).drop(
-            columns=["selected", "for_mixtures"]
-        )
-        return (
-            f"Selected by {self.errors['fold'].nunique()}-fold cross-validation: {names}",
-            shown.round(4),
-        )
+        heading = f"Selected by {self.errors['fold'].nunique()}-fold cross-validation: {names}"
+        shown = self.table.drop(columns=["selected", "for_mixtures"])
+        return heading, shown.set_index(["part", "candidate"]).round(4)
 
     def plot(self, parts: Sequence[str] = PARTS) -> "Figure":
         """Each candidate's error, and its paired difference from the lowest."""

@@ -37,9 +37,8 @@ class Readings(Displayed):
     records: pd.DataFrame | None
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        return f"Readings at an amplitude of {self.amplitude:g} RFU", self.table.round(1).assign(
-            drop_in=self.table["drop_in"].round(3)
-        )
+        table = self.table.round(1).assign(drop_in=self.table["drop_in"].round(3))
+        return f"Readings at an amplitude of {self.amplitude:g} RFU", table
 
     def plot(self, marker: str | None = None) -> "Figure":
         """One marker's curves over its data, if there are any: the first, unless one is named."""
@@ -49,15 +48,12 @@ class Readings(Displayed):
         if marker not in self.table.index:
             raise InputError(f"the calibration has no marker {marker}")
         components = self.model.parameters.loc[marker].index
-        curves = pd.concat(
-            {component: _curves(self.model, marker, component) for component in components}
-        )
+        curves = pd.concat({name: _curves(self.model, marker, name) for name in components})
         if self.records is None:
             return plot_readings(marker, curves, None)
         records = self.records[self.records["marker"] == marker]
-        return plot_readings(
-            marker, curves, records.assign(x=records["parent"].fillna(records["amplitude"]))
-        )
+        covariate = records["parent"].fillna(records["amplitude"])
+        return plot_readings(marker, curves, records.assign(x=covariate))
 
     def save(self, path: str | Path) -> None:
         write_csv(self.table.reset_index(), self.destination(path))

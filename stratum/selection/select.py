@@ -1,7 +1,7 @@
 """Which candidate predicts each kind of peak best? The experiment of Karkar et al. (2019)."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,6 @@ from stratum.models.gaussian.candidate_fit import (
 from stratum.reports.display import analysis, with_progress
 from stratum.runtime.threads import in_threads
 from stratum.selection.ranking import Selection
-
-if TYPE_CHECKING:
-    pass
 
 GROUPS = ("peak", "sample", "donor")
 MAX_FOLDS = 100
@@ -67,51 +64,32 @@ def select(
     records = as_records(profiles, genotypes, donors, **options)
     skipped = records.attrs.get("skipped", 0)
     records = with_folds(records, folds, group, seed)
-    lacking = {
-        candidate.name: name
-        for candidate in picked
-        for name in candidate.covariates
-        if records[name].isna().all()
-    }
+    lacking = {c.name: name for c in picked for name in c.covariates if records[name].isna().all()}
     notes = [
         (name, "all", f"not scored: no {covariate} is known") for name, covariate in lacking.items()
     ]
 
-    notes += [("profiles", "all", f"{skipped} have no donor, and are skipped")] * bool(skipped)
+    if skipped:
+        notes.append(("profiles", "all", f"{skipped} have no donor, and are skipped"))
+    usable = [candidate for candidate in picked if candidate.name not in lacking]
     groups = {}
     for part in PARTS:
-        if rivals := [
-            candidate
-            for candidate in picked
-            if candidate.part == part and candidate.name not in lacking
-        ]:
+        if rivals := [candidate for candidate in usable if candidate.part == part]:
             groups[part], more_notes = _groups(records, rivals)
             notes += more_notes
-    scored = [
-        candidate
-        for candidate in picked
-        if candidate.name not in lacking and groups[candidate.part]
-    ]
+    scored = [candidate for candidate in usable if groups[candidate.part]]
     if not scored:
         raise InputError("no candidate can be scored: there are too few peaks, or no sample sheet")
     # While one candidate compiles or waits for its last lanes, another keeps the cores busy.
     with threadpool_limits(1, "blas"):
-        done = in_threads(
-            lambda candidate: _validate(candidate, groups[candidate.part], folds), scored, workers=2
-        )
+        done = in_threads(lambda c: _validate(c, groups[c.part], folds), scored, workers=2)
         each = with_progress(done, len(scored), "Cross-validating", progress)
         fits, parameters = zip(*each, strict=True)
 
     outcomes = records.assign(peaks=records["height"] > 0, drop_outs=records["height"] == 0)
-    counts = (
-        outcomes.groupby("component", observed=True)[["peaks", "drop_outs"]].sum().reset_index()
-    )
-    tables = (
-        pd.concat(fits),
-        pd.concat(parameters),
-        counts,
-        pd.DataFrame(notes, columns=["of", "marker", "note"]),
-    )
+    counts = outcomes.groupby("component", observed=True)[["peaks", "drop_outs"]].sum()
+    notes_table = pd.DataFrame(notes, columns=["of", "marker", "note"])
+    tables = pd.concat(fits), pd.concat(parameters), counts.reset_index(), notes_table
     return Selection(
         {candidate.name: candidate for candidate in scored},
         *(t.assign(set="all").reset_index(drop=True) for t in tables),

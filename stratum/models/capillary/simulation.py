@@ -17,5 +17,6 @@ def peak_table(
         dye, threshold = protocol.kit[marker].dye, protocol.thresholds[marker]
         kept = [at for at in np.argsort(sizes) if heights[at] >= threshold]
         rows += [(marker, dye, alleles[at], round(sizes[at], 2), heights[at]) for at in kept]
-        rows += [] if kept else [(marker, dye, "", np.nan, 0.0)]
+        if not kept:
+            rows.append((marker, dye, "", np.nan, 0.0))
     return pd.DataFrame(rows, columns=["marker", "dye", "allele", "size", "height"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import jax
@@ -63,12 +64,8 @@ def calibrate_markers(
             for sample, height in heights.items():
                 if height >= thresholds[marker]:
                     by_sample[sample][identity(allele)] = height
-        if (
-            marker in typed
-            and marker != AMELOGENIN
-            and not is_sex_linked(marker)
-            and any(by_sample.values())
-        ):
+        autosomal = marker != AMELOGENIN and not is_sex_linked(marker)
+        if marker in typed and autosomal and any(by_sample.values()):
             totals[marker] = [sum(seen.values()) for seen in by_sample.values()]
             artefacts[marker] = class_artefacts(
                 marker, by_sample, genotypes, types, fewest_stutters
@@ -82,9 +79,7 @@ def calibrate_markers(
         raise InputError(f"give a threshold below {NOISE_HEIGHTS[-1] - 1:g}, where noise ends")
 
     efficiencies, sds = fit_efficiencies(np.transpose(list(totals.values())), cuts)
-    groups = {
-        (m, kind): stutters for m in artefacts for kind, stutters in artefacts[m].stutters.items()
-    }
+    groups = {(m, kind): group for m in artefacts for kind, group in artefacts[m].stutters.items()}
     coefficients = dict(zip(groups, fit_stutter(list(groups.values())), strict=True))
     exponents = _fit_exponents([found.noise for found in artefacts.values()], cuts)
     return {
@@ -155,9 +150,7 @@ def _fit_exponents(noise: list[dict[str, list[float]]], thresholds: np.ndarray) 
     mean_logs = []
     for by_sample, threshold in zip(noise, thresholds, strict=True):
         # The paper adds readings at and beside the threshold, so that a maximum always exists.
-        heights = np.round(
-            [*(height for heights in by_sample.values() for height in heights), threshold]
-        )
+        heights = np.round([*chain.from_iterable(by_sample.values()), threshold])
         heights = heights[heights <= NOISE_HEIGHTS[-1]]
         heights = heights if np.ptp(heights) else np.append(heights, [threshold, threshold + 1])
         mean_logs.append(np.log(heights / threshold).mean())

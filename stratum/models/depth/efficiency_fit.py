@@ -36,11 +36,8 @@ def fit_efficiencies(
     for shared in (False, True):
         initial = np.full_like(dispersions, dispersions.mean()) if shared else dispersions
         information = 2 * rough / initial[:, None]
-        parts = (
-            information.sum(axis=0),
-            information.sum(axis=1),
-            np.full(len(initial), len(rough) / 2),
-        )
+        of_dispersions = np.full(len(initial), len(rough) / 2)
+        parts = information.sum(axis=0), information.sum(axis=1), of_dispersions
         steps = np.concatenate(parts) ** -0.5
         start = np.log(np.concatenate([rough, means[:, 0] / 2, initial]))
         fit = _climb(start, steps, totals, thresholds, shared)

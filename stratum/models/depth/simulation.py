@@ -55,7 +55,8 @@ def simulate_markers(
         for allele in seen:
             size = kit.size(marker, allele) if kit and length_of(allele) else np.nan
             rows.append((marker, dye, allele, size, float(round(heights[allele]))))
-        rows += [] if seen else [(marker, dye, "", np.nan, 0.0)]
+        if not seen:
+            rows.append((marker, dye, "", np.nan, 0.0))
     return pd.DataFrame(rows, columns=["marker", "dye", "allele", "size", "height"])
 
 

@@ -56,9 +56,7 @@ def fit_stutter(groups: Sequence[Sequence[Stutter]]) -> list[tuple[float, ...]]:
     ):
         point = regression.start + regression.steps * point * converged
         used = np.flatnonzero(regression.design.any(axis=0))
-        if len(used) == 1 or (
-            converged and _z_scores(regression, point, used)[1:].min() > _SIGNIFICANT
-        ):
+        if len(used) == 1 or (converged and _slopes_are_significant(regression, point, used)):
             candidate = len(used), value, (to_lengths @ point[:3])[: used[-1] + 1]
             best[index] = max(best.get(index, candidate), candidate, key=lambda fit: fit[:2])
     return [tuple(best[index][2].tolist()) for index in range(len(groups))]
@@ -68,13 +66,8 @@ def _slopes_to_try(stutters: Sequence[Stutter]) -> list[tuple[int, ...]]:
     lengths = np.array([stutter.block_lengths for stutter in stutters], dtype=float)
     lengths -= lengths.mean(axis=0)
     blocks = range(lengths.shape[1])
-    subsets = [
-        subset for size in range(1, len(blocks) + 1) for subset in combinations(blocks, size)
-    ]
-    return [
-        (),
-        *(subset for subset in subsets if np.linalg.matrix_rank(lengths[:, subset]) == len(subset)),
-    ]
+    subsets = [s for size in range(1, len(blocks) + 1) for s in combinations(blocks, size)]
+    return [(), *(s for s in subsets if np.linalg.matrix_rank(lengths[:, s]) == len(s))]
 
 
 def _regression(
@@ -109,15 +102,14 @@ def _climb(regression: _Regression) -> Fit:
         mean, precision = jax.nn.sigmoid(regression.design @ point[:3]), jnp.exp(point[3])
         shapes = precision * jnp.stack([mean, 1 - mean], axis=1)
         normaliser = log_gamma(precision) - log_gamma(shapes).sum(axis=1)
-        return (
-            regression.totals[:, 0] @ normaliser + ((shapes - 1) * regression.totals[:, 1:]).sum()
-        )
+        counts, log_sums = regression.totals[:, 0], regression.totals[:, 1:]
+        return counts @ normaliser + ((shapes - 1) * log_sums).sum()
 
     return maximise(log_likelihood, jnp.zeros(4), tolerance=1e-5, max_evaluations=150)
 
 
-def _z_scores(regression: _Regression, point: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Wald's, by the expected information."""
+def _slopes_are_significant(regression: _Regression, point: np.ndarray, used: np.ndarray) -> bool:
+    """Whether every slope is above 0 by Wald's test, with the expected information."""
     from scipy.special import expit, polygamma  # Only calibration needs SciPy.
 
     mean, precision = expit(regression.design @ point[:3]), np.exp(point[3])
@@ -128,4 +120,5 @@ def _z_scores(regression: _Regression, point: np.ndarray, used: np.ndarray) -> n
         slopes = precision * np.column_stack([change, share])
         weights = sign * regression.totals[:, 0] * polygamma(1, share * precision)
         information += slopes.T @ (weights[:, None] * slopes)
-    return point[used] / np.sqrt(abs(np.linalg.pinv(information).diagonal()[:-1]))
+    z_scores = point[used] / np.sqrt(abs(np.linalg.pinv(information).diagonal()[:-1]))
+    return z_scores[1:].min() > _SIGNIFICANT

@@ -68,12 +68,9 @@ def fit_components(
     for grid in grids:
         dye = protocol.kit[grid.marker].dye
         level, decay = (amplitudes[name, dye].to_numpy()[grid.samples, None] for name in "AB")
-        by_component = sort_records(
-            grid, level * np.exp(decay * grid.sizes), protocol.thresholds[grid.marker]
-        )
-        records.update(
-            {(grid.marker, component): found for component, found in by_component.items()}
-        )
+        decayed = level * np.exp(decay * grid.sizes)
+        for kind, found in sort_records(grid, decayed, protocol.thresholds[grid.marker]).items():
+            records[grid.marker, kind] = found
     if sum(found.peaks for (_, kind), found in records.items() if kind == "allele") < 100:
         raise InputError("calibration needs at least 100 peaks of heterozygous donors' alleles")
 

@@ -21,9 +21,8 @@ class LogDensity:
     law: Law
 
     def __call__(self, point: Array, scales: Array, records: Array) -> Array:
-        return self.law.log_density(
-            self.law.form.values(point, scales), records[0], list(records[1:])
-        )
+        values = self.law.form.values(point, scales)
+        return self.law.log_density(values, records[0], list(records[1:]))
 
 
 def components_of(candidate: Candidate) -> list[str]:
@@ -37,9 +36,8 @@ def records_of(records: pd.DataFrame, candidates: Sequence[Candidate]) -> pd.Dat
     if first.distribution != DROP_OUT:
         # A stutter ratio needs a parent.
         kept &= (records["height"] > 0) & (records["parent"] != 0)
-    return records[kept].dropna(
-        subset=list({name for candidate in candidates for name in candidate.covariates})
-    )
+    covariates = {name for candidate in candidates for name in candidate.covariates}
+    return records[kept].dropna(subset=list(covariates))
 
 
 def is_enough(candidate: Candidate, heights: pd.Series) -> bool:
@@ -59,6 +57,5 @@ def problem_of(candidate: Candidate, records: pd.DataFrame) -> Problem:
     typical = float(covariate[telling].mean()) or float(covariate.mean()) or 1.0
     starts = candidate.form.starts(typical, float(heights.mean()) or 1.0)
     folds = records["fold"].to_numpy() if "fold" in records else np.zeros(len(records), int)
-    return Problem(
-        columns, folds, np.array([list(start.values()) for start in starts], dtype=float)
-    )
+    scales = np.array([list(start.values()) for start in starts], dtype=float)
+    return Problem(columns, folds, scales)

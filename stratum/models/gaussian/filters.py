@@ -47,9 +47,8 @@ class Filters:
         other_dye, same_marker = dyes[:, None] != dyes, markers[:, None] == markers
 
         # Pull-up: a tall peak shows through in another dye.
-        found = (other_dye & (abs(gaps) < self.pull_up_window) & (ratios < self.pull_up_ratio)).any(
-            1
-        )
+        close = abs(gaps) < self.pull_up_window
+        found = (other_dye & close & (ratios < self.pull_up_ratio)).any(axis=1)
 
         # Complex pull-up: two tall sister peaks show through anywhere between them.
         window = self.complex_window

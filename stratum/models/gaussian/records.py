@@ -75,9 +75,8 @@ def sorted_peaks(
             rows, columns = np.nonzero(at)
             owners, sizes = grid.samples[rows], grid.sizes[columns]
             parent = np.nan if parents is None else parents[at]
-            place = Place(
-                levels[owners] * np.exp(decays[owners] * sizes), levels[owners], sizes, parent
-            )
+            level, decay = levels[owners], decays[owners]
+            place = Place(level * np.exp(decay * sizes), level, sizes, parent)
             codes = list(protocol.kit).index(grid.marker), COMPONENTS.index(component)
             labels = {"sample": owners, "marker": codes[0], "component": codes[1]}
             parts.append(pd.DataFrame(labels | {"height": grid.heights[at]} | place._asdict()))

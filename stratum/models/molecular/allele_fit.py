@@ -56,23 +56,18 @@ def marker_records(
     """The records, and the sample of each."""
     carried = np.nonzero(copies > 0)
     samples, positions = (np.repeat(index, copies[carried]).reshape(-1, 2) for index in carried)
-    kept = np.argsort(
-        np.random.default_rng(0).permutation(len(copies))[samples[:, 0]], kind="stable"
-    )
-    kept = kept[:_MAX_MARKER_RECORDS]
+    shuffled = np.random.default_rng(0).permutation(len(copies))[samples[:, 0]]
+    kept = np.argsort(shuffled, kind="stable")[:_MAX_MARKER_RECORDS]
     samples, positions = samples[kept], positions[kept]
     doses = copies[samples, positions] * 1.0
     doses[doses[:, 0] == 2, 1] = 0
 
     # Plugging in the marker's amount would explain away some of the peaks' variance. So it is
     # integrated out, by Gauss-Hermite quadrature about its estimate.
-    estimate = Amounts(
-        *(values[samples[:, 0], layout.markers[positions[:, 0]], None] for values in amounts)
-    )
-    shifts = estimate.error * _NODES
-    prior = (
-        np.log(estimate.amount / estimate.trend) + shifts
-    ) / estimate.scatter + estimate.scatter / 2
+    at = samples[:, 0], layout.markers[positions[:, 0]]
+    estimate = Amounts(*(values[at][:, None] for values in amounts))
+    shifts, scatter = estimate.error * _NODES, estimate.scatter
+    prior = (np.log(estimate.amount / estimate.trend) + shifts) / scatter + scatter / 2
     return MarkerRecord(
         doses,
         sites.height[samples, positions],
@@ -80,7 +75,7 @@ def marker_records(
         jax.tree.map(lambda values: values[places[samples, positions]], found),
         dosings(layout, amounts, samples, positions),
         shifts,
-        np.log(_NODE_WEIGHTS * estimate.error / estimate.scatter / np.sqrt(2 * np.pi))
+        np.log(_NODE_WEIGHTS * estimate.error / scatter / np.sqrt(2 * np.pi))
         + (_NODES**2 - prior**2) / 2,
     ), samples[:, 0]
 
