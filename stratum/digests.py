@@ -14,7 +14,7 @@ _LIBRARIES = ("stratum", "builtins", "collections", "functools", "jax", "jaxlib"
 
 
 def digest(value: Any) -> str:
-    """It does not follow what code refers to, so is only whole without foreign code."""
+    """A SHA-256 of the value. Globals that code uses are left out: see `has_foreign_code`."""
     found = hashlib.sha256()
     for node in _walk(value):
         part = _shallow_bytes(node)
@@ -30,7 +30,7 @@ def has_foreign_code(value: Any) -> bool:
 
 def _walk(value: Any) -> Iterator[Any]:
     yield value
-    for child in _inside(value) or ():
+    for child in _children(value) or ():
         yield from _walk(child)
 
 
@@ -44,12 +44,12 @@ def _shallow_bytes(value: Any) -> bytes:
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         return repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
-    inner = _inside(value)
+    inner = _children(value)
     text = repr(value).removesuffix(".0") if inner is None else f"{type(value)} {len(inner)}"
     return text.encode()
 
 
-def _inside(value: Any) -> list[Any] | None:
+def _children(value: Any) -> list[Any] | None:
     if isinstance(value, type | ModuleType) or hasattr(value, "__array__"):
         return None
     if isinstance(value, Mapping):

@@ -30,7 +30,7 @@ _KEYS = ["sample", "reference"]
 
 @dataclass(frozen=True, repr=False)
 class Validation(Displayed):
-    """LRs set against the truth. One that failed is counted, and is left out of the measures."""
+    """LRs beside the truth. A failed LR is counted, and is left out of the other measures."""
 
     comparisons: pd.DataFrame
     """A row for each `model`, `sample` and `reference`: whether they are a `contributor`, the
@@ -48,7 +48,8 @@ class Validation(Displayed):
 
     def _by_model(self, measure: Callable[[np.ndarray, np.ndarray], pd.DataFrame]) -> pd.DataFrame:
         models = self.comparisons.dropna(subset="log10_lr").groupby("model", sort=False)
-        return pd.concat({name: measure(*_sides(rows)) for name, rows in models}, names=["model"])
+        tables = {name: measure(*_split_by_truth(rows)) for name, rows in models}
+        return pd.concat(tables, names=["model"])
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -69,7 +70,7 @@ class Validation(Displayed):
 
     @property
     def fit_p_values(self) -> pd.Series:
-        """One for each model and sample: the median under its Hd's, which are much alike."""
+        """For each model and sample, the median p-value of its similar fits under Hd."""
         samples = self.comparisons.groupby(["model", "sample"], sort=False)
         return samples["fit_p_hd"].median().dropna()
 
@@ -80,7 +81,7 @@ class Validation(Displayed):
 
     @property
     def roc(self) -> pd.DataFrame:
-        """The same at every threshold."""
+        """True and false positives at every threshold."""
         return self._by_model(
             lambda true, false: discrimination.rates(
                 true, false, np.unique([-np.inf, *true, *false])
@@ -116,7 +117,7 @@ class Validation(Displayed):
 
     @property
     def differences(self) -> pd.DataFrame:
-        """Each model less each later one, on the same comparisons, with DeLong's paired test."""
+        """The differences between each pair of models on the same comparisons, by DeLong's test."""
         paired, rows = self.paired, {}
         true = paired.index.get_level_values("contributor").to_numpy(bool)
         for pair in combinations(paired.columns, 2):
@@ -165,7 +166,7 @@ class Validation(Displayed):
         save_figure(self.plot(), Path(folder) / FILES[-1])
 
 
-def _sides(comparisons: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _split_by_truth(comparisons: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     values = comparisons["log10_lr"].to_numpy(float)
     true = comparisons["contributor"].to_numpy(bool)
     return values[true], values[~true]

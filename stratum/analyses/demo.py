@@ -62,7 +62,7 @@ def demo(config: str | Path | None = None) -> Demo:
     built_in = DATA / "demo.toml"
     settings = _read(built_in if built_in.exists() else DATA.parents[1] / "configs" / "demo.toml")
     if config is not None:
-        settings = _overridden(settings, _read(Path(config)), str(config))
+        settings = _merge_settings(settings, _read(Path(config)), str(config))
     source, singles, mixed = (dict(settings[key]) for key in ("source", "calibration", "mixtures"))
     seed, model, most = settings["seed"], singles.pop("model"), mixed.pop("max_contributors")
 
@@ -82,7 +82,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
-def _overridden(defaults: dict[str, Any], given: dict[str, Any], name: str) -> dict[str, Any]:
+def _merge_settings(defaults: dict[str, Any], given: dict[str, Any], name: str) -> dict[str, Any]:
     settings = dict(defaults)
     for key, value in given.items():
         if key not in defaults:
@@ -92,5 +92,5 @@ def _overridden(defaults: dict[str, Any], given: dict[str, Any], name: str) -> d
         usual: Any = defaults[key]
         if not isinstance(value, (int, float) if isinstance(usual, float) else type(usual)):
             raise InputError(f"{name}: {key} should look like {usual!r}, not {value!r}")
-        settings[key] = _overridden(usual, value, name) if isinstance(value, dict) else value
+        settings[key] = _merge_settings(usual, value, name) if isinstance(value, dict) else value
     return settings

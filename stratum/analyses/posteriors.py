@@ -99,7 +99,7 @@ def calibration_posterior(
 
 @dataclass(frozen=True)
 class _LogPosterior:
-    """In logs and logits. The fitter's squares would give the sampler two modes for each."""
+    """The log posterior over logs and logits. The fitter's squares would give two modes each."""
 
     law: Law
 
@@ -115,7 +115,7 @@ class _LogPosterior:
         return jnp.where(real, each, 0.0).sum() - (point**2).sum() / (2 * _PRIOR_SD**2)
 
     def targets(self, problems: list[Any]) -> list[Target]:
-        """Each chain starts by the maximum likelihood, and first moves in its standard errors."""
+        """A target a problem, centred on the maximum likelihood and scaled by its covariance."""
         fits = fit_all(LogDensity(self.law), problems)
         signed, fraction = self.law.form.kinds
         length, targets = doubled(512, max(len(problem.folds) for problem in problems)), []

@@ -1,4 +1,4 @@
-"""What does stratum make of these files?"""
+"""Read files as the analyses would, and show what they hold."""
 
 from dataclasses import dataclass
 from pathlib import Path

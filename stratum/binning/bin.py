@@ -36,7 +36,7 @@ from stratum.reports.display import analysis, with_progress
 MAX_SPAN = 800
 MAX_RUNS = 2000
 _FAINT_SHARE, _FAINT_OVERALL = 0.1, 0.05
-"""Of the tallest peak of its injection, and of the tallest in a strong injection."""
+"""A peak is faint below these shares of the tallest in its injection, or in a strong one."""
 _LARGE_SHIFT = 0.5
 
 

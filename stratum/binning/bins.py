@@ -14,10 +14,10 @@ from stratum.binning.size_model import call_sizes, fit_runs, fit_sizes
 
 PROBABILISTIC, LEAST_SQUARES = METHODS = ("probabilistic", "least-squares")
 FLAGS = ("", "off-lattice", "uncertain", "outlier", "poor marker", "missing")
-"""Each outranks those before it."""
+"""Where several flags apply to a call, it gets the last of them."""
 _SURE = 0.95
 _NEAR_THE_EDGE = 0.35
-"""Of a repeat, from the middle of a bin."""
+"""A size this share of a repeat from the middle of its bin is flagged as uncertain."""
 _LADDER_WINDOW = 0.5
 _IN_USE = 0.02
 """The share of sizes at which a class of lengths narrows its neighbours' bins."""
@@ -29,7 +29,7 @@ class MarkerBins(NamedTuple):
     names: AlleleNames = AlleleNames()
 
     def named_bins(self, places: np.ndarray) -> list[NamedBin]:
-        """At these places, reaching as far as they can without meeting."""
+        """The bins at these places of the lattice, as wide as they can be without meeting."""
         lattice = self.lattice
         reach = np.round(0.45 * widths(lattice)[places].clip(max=2) * lattice.spacing, 2)
         gaps = np.diff(lattice.positions[places], prepend=-np.inf, append=np.inf) * 0.45
@@ -72,7 +72,7 @@ class Binned(NamedTuple):
         return self.calls.adjusted - self.bins.lattice.positions[self.calls.places]
 
     def s_w(self, sizes: Sizes, counted: np.ndarray) -> float:
-        """The paper's, but relative to each bin's own width, so that narrow bins do not flatter it.
+        """The paper's S_w, but relative to each bin's width, so that narrow bins do not flatter it.
 
         What the positions and runs' shifts were free to absorb is added back to the errors. A
         run's stretch absorbs about as much as its shift.
@@ -83,7 +83,7 @@ class Binned(NamedTuple):
         return float(2 * np.sqrt((squares / widths(lattice)[places] ** 2)[counted].mean()))
 
     def flags(self) -> np.ndarray:
-        """Each call's place in `FLAGS`."""
+        """Each call's flag, as an index into `FLAGS`."""
         lattice, calls = self.bins.lattice, self.calls
         named = np.isin(lattice.lengths, list(self.bins.names.known))
         far = abs(self.errors) > _NEAR_THE_EDGE * lattice.repeat * lattice.spacing
@@ -118,25 +118,25 @@ def by_least_squares(
 
 def by_size_model(sizes: Sizes, faint: np.ndarray, repeat: int, off_lattice: str) -> Binned:
     fit = fit_sizes(sizes.subset(~faint).without_twins(), repeat, sizes.runs.max() + 1, off_lattice)
-    bins = MarkerBins(PROBABILISTIC, _with_room(fit.lattice, sizes))
-    return _called(bins, fit.shifts, sizes, faint)
+    bins = MarkerBins(PROBABILISTIC, _extend(fit.lattice, sizes))
+    return _call_alleles(bins, fit.shifts, sizes, faint)
 
 
 def by_saved_bins(sizes: Sizes, faint: np.ndarray, bins: MarkerBins) -> Binned:
-    bins, runs = bins._replace(lattice=_with_room(bins.lattice, sizes)), sizes.runs.max() + 1
+    bins, runs = bins._replace(lattice=_extend(bins.lattice, sizes)), sizes.runs.max() + 1
     shifts = Shifts.of(np.zeros(runs), 0)
     if bins.method == PROBABILISTIC:
         shifts = fit_runs(sizes.subset(~faint).without_twins(), bins.lattice, runs)
-    return _called(bins, shifts, sizes, faint)
+    return _call_alleles(bins, shifts, sizes, faint)
 
 
-def _with_room(lattice: Lattice, sizes: Sizes) -> Lattice:
+def _extend(lattice: Lattice, sizes: Sizes) -> Lattice:
     return lattice.covering(sizes.values.min() - FURTHEST, sizes.values.max() + FURTHEST)
 
 
-def _called(bins: MarkerBins, shifts: Shifts, sizes: Sizes, faint: np.ndarray) -> Binned:
+def _call_alleles(bins: MarkerBins, shifts: Shifts, sizes: Sizes, faint: np.ndarray) -> Binned:
     lattice, tall = bins.lattice, sizes.subset(~faint)
-    calls = _as_a_ladder_would(lattice, shifts.removed(sizes))
+    calls = _call_by_window(lattice, shifts.removed(sizes))
     if bins.method == PROBABILISTIC:
         of_tall = call_sizes(lattice, shifts, tall)
     else:
@@ -146,8 +146,8 @@ def _called(bins: MarkerBins, shifts: Shifts, sizes: Sizes, faint: np.ndarray) -
     return Binned(bins, calls, shifts)
 
 
-def _as_a_ladder_would(lattice: Lattice, sizes: np.ndarray) -> Calls:
-    """A faint peak may be stutter or noise. It is named if it is whole repeats from any allele."""
+def _call_by_window(lattice: Lattice, sizes: np.ndarray) -> Calls:
+    """Call each size as the nearest length that is a whole number of repeats from an allele."""
     places = np.flatnonzero(np.isin(lattice.classes, [0, *lattice.classes[lattice.counts > 0.5]]))
     positions = lattice.positions[places]
     nearest = places[np.searchsorted((positions[1:] + positions[:-1]) / 2, sizes)]

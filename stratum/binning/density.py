@@ -11,7 +11,7 @@ from stratum.binning.lattice import Calls, Lattice, Sizes
 CELL = 0.02
 """The density is tabulated in steps of this many bp."""
 FREEDOM = 5
-"""Of the Student t of a size about its allele's position, and of an injection's offset."""
+"""Degrees of freedom of the Student t for a size's error, and for an injection's offset."""
 STRAY_SHARE = 0.001
 _PEAK_OF_T = 8 / (3 * np.pi * np.sqrt(FREEDOM))
 _OFFSETS = np.linspace(-4, 4, 17)
@@ -30,7 +30,7 @@ def new_allele_weights(lattice: Lattice) -> Float[np.ndarray, " lengths"]:
 
 
 def allele_weights(lattice: Lattice) -> Float[np.ndarray, " lengths"]:
-    """A size must not vouch for its own allele, so each count is less one."""
+    """Each length's prior chance. Counts are less one, so that no size supports its own call."""
     novelty = 1 + lattice.counts.clip(max=1).sum() / 2
     weights = (lattice.counts - 1).clip(0) * lattice.allowed + novelty * new_allele_weights(lattice)
     return weights / weights.sum()
@@ -69,7 +69,7 @@ class Totals(NamedTuple):
 
 
 class AllelePosterior:
-    """Each injection's sizes share an offset, which is summed over on a grid."""
+    """The posterior of each size's allele, summed over a grid of its injection's offset."""
 
     def __init__(self, lattice: Lattice, sizes: Sizes, adjusted: np.ndarray) -> None:
         self.lattice = lattice
@@ -109,7 +109,7 @@ class AllelePosterior:
         return (self.by_size * (by_cell[self.cells] + self.offsets[:, None])).sum(axis=0)
 
     def calls(self, injections: np.ndarray, adjusted: np.ndarray) -> Calls:
-        """Of any sizes of these injections."""
+        """The likeliest allele of each `adjusted` size, given the injection that it is from."""
         table, cells = self.table, self.table.cells(adjusted - self.offsets[:, None])
         mass = self.by_injection[:, injections] / self.density[cells]
         # The lengths that any offset can reach lie in a window about the nearest.

@@ -25,12 +25,12 @@ class Sizes(NamedTuple):
         return np.flatnonzero(np.diff(self.injections, prepend=-1))
 
     def subset(self, kept: np.ndarray) -> "Sizes":
-        """Runs keep their numbers."""
+        """The `kept` sizes. Injections are numbered anew, and runs keep their numbers."""
         injections = np.unique(self.injections[kept], return_inverse=True)[1]
         return Sizes(self.values[kept], injections, self.runs[kept], self.samples[kept])
 
     def without_twins(self) -> "Sizes":
-        """A homozygote's one peak may be written twice, and counts once."""
+        """Without a size that is repeated in its injection, as a homozygote's may be."""
         return self.subset(
             (np.diff(self.injections, prepend=-1) != 0) | (np.diff(self.values, prepend=0) != 0)
         )
@@ -50,7 +50,7 @@ class Lattice(NamedTuple):
     """The variance of each position."""
     peak_sd: float = 0.0
     injection_sd: float = 0.0
-    """Of the offset that one injection's sizes share."""
+    """The standard deviation of the offset that one injection's sizes share."""
     run_sd: float = 0.0
     off_lattice: str = "none"
     """Which lengths off the lattice can be alleles: one of `OFF_LATTICE`."""
@@ -80,11 +80,11 @@ class Lattice(NamedTuple):
         return (self.classes == 0) | wanted
 
     def place_of(self, sizes: np.ndarray) -> np.ndarray:
-        """Among the positions, with fractions."""
+        """Each size's fractional index among the positions."""
         return np.interp(sizes, self.positions, np.arange(len(self.positions)))
 
     def covering(self, low: float, high: float) -> "Lattice":
-        """Carried on in a straight line to well beyond these sizes."""
+        """The lattice, extended in a straight line to well beyond `low` and `high`."""
         gaps = np.array([self.positions[0] - low, high - self.positions[-1]])
         before, after = np.ceil(gaps / self.spacing + 2 * self.repeat + 2).clip(0).astype(int)
         beyond = np.r_[np.arange(-before, 0), 0 * self.positions, np.arange(1, after + 1)]
@@ -96,14 +96,14 @@ class Lattice(NamedTuple):
         )
 
     def anchored(self) -> "Lattice":
-        """With the commonest allele on the lattice given its rounded size as its length."""
+        """Renumbered, so that the commonest on-lattice allele's length is its rounded size."""
         commonest = int(np.argmax((self.counts + 1) * (self.classes == 0)))
         length = round(self.positions[commonest])
         return self._replace(first=length - commonest, phase=length % self.repeat)
 
     @classmethod
     def straight(cls, repeat: int, size: float, spacing: float, sizes: np.ndarray) -> "Lattice":
-        """With a point at this size, and room for all of `sizes`."""
+        """An evenly spaced lattice with a point at `size`, wide enough for all of `sizes`."""
         pair = cls(repeat, 0, size + spacing * np.arange(2), np.zeros(2), 0, np.zeros(2))
         whole = pair.covering(sizes.min(), sizes.max())
         return whole._replace(doubts=0 * whole.doubts)
@@ -111,7 +111,7 @@ class Lattice(NamedTuple):
 
 class Calls(NamedTuple):
     places: Int[np.ndarray, " sizes"]
-    """Among the lattice's lengths."""
+    """Each call's index among the lattice's lengths."""
     probabilities: Float[np.ndarray, " sizes"]
     strays: Float[np.ndarray, " sizes"]
     """The chance that the size belongs to no allele."""

@@ -8,19 +8,19 @@ from jaxtyping import Float, Int
 from stratum.binning.lattice import Calls, Lattice
 
 STEP = 0.01
-"""Between the offsets that are tried, in bp."""
+"""The step between the offsets that are tried, in bp."""
 DRIFTS = np.arange(-10, 11) / 100
 GRADES = {0.30: "good", 0.40: "check bins", 0.45: "check genotypes", np.inf: "unacceptable"}
-"""By the largest S_w of each."""
+"""Each grade, under the largest S_w that earns it."""
 
 
 class Fits(NamedTuple):
     s_w: Float[np.ndarray, "drifts markers"]
     midpoints: Float[np.ndarray, "drifts markers"]
-    """Of any one of the best bins."""
+    """The midpoint of one of the best bins, which places all the others."""
 
     def best(self, drift: bool) -> Int[np.ndarray, " markers"]:
-        """Which of `DRIFTS`. Of those that fit alike, the smallest."""
+        """Each marker's best drift, as an index into `DRIFTS`. Ties go to the smallest drift."""
         costs = self.s_w + (1e-9 if drift else 1e9) * abs(DRIFTS)[:, None]
         return costs.argmin(axis=0)
 
@@ -60,7 +60,7 @@ def least_squares(
 
 
 def nearest_bins(lattice: Lattice, sizes: np.ndarray) -> Calls:
-    """This method has no alleles between the points of the lattice, and no probabilities."""
+    """Call each size as the nearest whole repeat, with no probability."""
     first = int(np.argmax(lattice.classes == 0))
     turns = np.floor((lattice.place_of(sizes) - first) / lattice.repeat + 0.5).astype(int)
     return Calls(first + lattice.repeat * turns, np.full(len(sizes), np.nan), 0 * sizes, sizes)

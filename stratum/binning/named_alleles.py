@@ -23,7 +23,7 @@ Repeats = int | Mapping[str, int] | Source | None
 
 
 def repeats_by_marker(repeat: Repeats, markers: list[str]) -> dict[str, int]:
-    """Those that are given. A file may list other markers too, but a mapping may not."""
+    """The repeat lengths that are given. A file may list other markers, but a mapping may not."""
     from_file = isinstance(repeat, str | Path | pd.DataFrame)
     if isinstance(repeat, str | Path | pd.DataFrame):
         given: Mapping[str, float] = read_repeats(repeat)

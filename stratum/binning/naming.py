@@ -23,7 +23,7 @@ class AlleleNames(NamedTuple):
 
     known: Mapping[int, str] = {}
     bases: int = 1
-    """For each step of 1 in a name: the repeat length, or 1 for names that are sizes."""
+    """The bases in a step of 1 in a name: the repeat length, or 1 for names that are sizes."""
 
     def of(self, length: int) -> str:
         """
@@ -64,7 +64,7 @@ def bases_a_step(named: Sequence[tuple[str, float]]) -> int | None:
 
 
 def from_calls(named: Sequence[tuple[str, int]], bases: int) -> AlleleNames:
-    """From the lengths that ladders' or controls' alleles were called at."""
+    """Names from the lengths at which ladders' or controls' alleles were called."""
     votes: dict[int, list[str]] = {}
     for name, length in named:
         votes.setdefault(length, []).append(name)

@@ -11,7 +11,7 @@ MAX_REPEAT = 12
 _INFERRED = range(2, 7)
 _SPACING_SD = 0.04
 _MOST_BEND = 8e-4
-"""In bp, for each square bp from the middle."""
+"""The largest curvature tried: bp of size for each square bp from the middle."""
 _CELL = 0.05
 
 
@@ -40,7 +40,7 @@ class Spectrum(NamedTuple):
         return cls(cells * _CELL, weights.reshape(shape), spacings, origin)
 
     def straightened(self, repeat: int) -> tuple["Spectrum", float]:
-        """With the bend taken out that makes the period strongest, and that bend."""
+        """The spectrum without the curvature that most weakens this period, and that curvature."""
         reach = np.ptp(self.centres) / 2
         # One step moves the ends by a quarter of a repeat.
         steps = min(6, int(_MOST_BEND * reach**2 / (repeat / 4)))
@@ -54,13 +54,13 @@ class Spectrum(NamedTuple):
         return each[best], float(bends[best])
 
     def phasors(self, bases: int) -> Complex[np.ndarray, "runs spacings"]:
-        """Their lengths add up to 1 if each run's sizes have this period exactly."""
+        """Each run's Fourier coefficient at this period. Moduli add up to 1 if it is exact."""
         angles = np.outer(self.centres - self.origin, 2 * np.pi / bases / self.spacings)
         angles, weights = angles.astype(np.float32), self.weights / self.weights.sum()
         return weights @ np.cos(angles) + 1j * (weights @ np.sin(angles))
 
     def best(self, strength: Float[np.ndarray, " spacings"]) -> int:
-        """Few alleles hardly fix the spacing, and it is then taken to be near 1."""
+        """The index of the best spacing, under a prior near 1 that matters when alleles are few."""
         prior = ((self.spacings - 1) / _SPACING_SD) ** 2 / 2
         return int(np.argmax(self.weights.sum() * strength - prior))
 

@@ -143,7 +143,7 @@ class Binning(Displayed):
         return {key: list(runs.values()) for key, runs in found.items()}
 
     def _named_bins(self) -> dict[str, list[NamedBin]]:
-        """Of the alleles that were called, now or when the bins were made."""
+        """The bins of the alleles that were called, now or when the bins were made."""
         seen, bins = self.calls.dropna(subset="length").groupby("marker")["length"].unique(), {}
         for marker, marker_bins in self.bins.markers.items():
             lattice = marker_bins.lattice

@@ -11,7 +11,7 @@ from stratum.binning.lattice import Lattice, Sizes
 FURTHEST = 3.0
 _GRID = np.arange(-FURTHEST, FURTHEST + 0.01, 0.1)
 _STRETCH_SD = 0.02
-"""For each bp of the runs' spread in shifts."""
+"""The prior sd of a run's stretch, for each bp of the sd of the runs' shifts."""
 _MOST_FROM_FREQUENCIES = 15.0
 """In log units. Runs may hold different populations, so frequencies alone never settle a shift."""
 _SIZES_A_RUN = 60
@@ -39,12 +39,12 @@ class Shifts(NamedTuple):
         return float(np.sqrt(np.mean(self.shifts**2 + self.variances) + _LEAST_RUN_SD**2))
 
     def log_prior(self, run_sd: float) -> float:
-        """With the volume that each shift's posterior takes up."""
+        """The log prior of the shifts, plus the log width of each one's posterior."""
         fractions = np.where(self.variances > 0, self.variances / run_sd**2, 1)
         return float((np.log(fractions) - (self.shifts / run_sd) ** 2).sum() / 2)
 
 
-def nudged(shifts: Shifts, sizes: Sizes, errors: np.ndarray, lattice: Lattice) -> Shifts:
+def regress_shifts(shifts: Shifts, sizes: Sizes, errors: np.ndarray, lattice: Lattice) -> Shifts:
     """A ridge regression for each run, on the `errors` that the present shifts leave."""
     runs, x = len(shifts.shifts), sizes.values - shifts.origin
     together = np.bincount(sizes.injections)[sizes.injections]
@@ -63,7 +63,7 @@ def nudged(shifts: Shifts, sizes: Sizes, errors: np.ndarray, lattice: Lattice) -
     )
 
 
-def searched(
+def search_shifts(
     shifts: Shifts, sizes: Sizes, places: np.ndarray, lattice: Lattice, saved: bool
 ) -> Shifts:
     """Try every shift for each run against the alleles of the others, or of the `saved` bins.

@@ -14,11 +14,11 @@ import numpy as np
 from stratum.binning.density import AllelePosterior, Totals
 from stratum.binning.lattice import Calls, Lattice, Sizes
 from stratum.binning.periods import Spectrum
-from stratum.binning.shifts import FURTHEST, Shifts, nudged, searched
+from stratum.binning.shifts import FURTHEST, Shifts, regress_shifts, search_shifts
 
 _LEAST_SD = 0.03
-_USUAL_SD, _ITS_WEIGHT = 0.1, 3.0
-"""What the spread of sizes is taken to be before any data, and how many sizes that is worth."""
+_PRIOR_SD, _PRIOR_WEIGHT = 0.1, 3.0
+"""The prior standard deviation of a size, and how many observed sizes the prior is worth."""
 _TRIAL_ROUNDS, _MOST_ROUNDS = 4, 20
 _TRIAL_SIZES = 400
 _SEARCHES = 10
@@ -40,20 +40,20 @@ def fit_sizes(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> SizeFit
     drawn = np.random.default_rng(0).random(len(sizes.starts)) < chance
     some = sizes.subset((drawn | (drawn.sum() < 20))[sizes.injections])
     starts = _starts(sizes, repeat, runs, off_lattice)
-    fits = [_improved(start, some, _TRIAL_ROUNDS) for start in starts]
-    fit = _improved(max(fits, key=lambda trial: trial.score), sizes, _MOST_ROUNDS)
+    fits = [_run_em(start, some, _TRIAL_ROUNDS) for start in starts]
+    fit = _run_em(max(fits, key=lambda trial: trial.score), sizes, _MOST_ROUNDS)
     for _ in range(_SEARCHES if runs > 1 else 0):
-        before, fit = fit.shifts.shifts, _searched(fit, sizes, saved=False)
+        before, fit = fit.shifts.shifts, _search(fit, sizes, saved=False)
         if (before == fit.shifts.shifts).all():
             break
-        fit = _improved(fit, sizes, _MOST_ROUNDS)
+        fit = _run_em(fit, sizes, _MOST_ROUNDS)
     return fit._replace(lattice=fit.lattice.anchored())
 
 
-def _improved(fit: SizeFit, sizes: Sizes, rounds: int) -> SizeFit:
+def _run_em(fit: SizeFit, sizes: Sizes, rounds: int) -> SizeFit:
     before = -np.inf
     for _ in range(rounds):
-        fit = _step(fit, sizes)
+        fit = _em_step(fit, sizes)
         if abs(fit.score - before) < 0.002 * len(sizes.values):
             break
         before = fit.score
@@ -66,10 +66,10 @@ def fit_runs(sizes: Sizes, saved: Lattice, runs: int) -> Shifts:
     origin = float(np.average(lattice.positions, weights=lattice.counts))
     fit = SizeFit(lattice, Shifts.of(np.zeros(runs), origin), lattice.positions)
     for _ in range(2):
-        fit = _searched(fit, sizes, saved=True)
+        fit = _search(fit, sizes, saved=True)
         for _ in range(_TRIAL_ROUNDS):
             errors = AllelePosterior(lattice, sizes, fit.shifts.removed(sizes)).errors
-            fit = fit._replace(shifts=nudged(fit.shifts, sizes, errors, lattice))
+            fit = fit._replace(shifts=regress_shifts(fit.shifts, sizes, errors, lattice))
     return fit.shifts
 
 
@@ -80,9 +80,9 @@ def call_sizes(lattice: Lattice, shifts: Shifts, sizes: Sizes) -> Calls:
     return calls._replace(probabilities=calls.probabilities * shifts.sureness[sizes.runs])
 
 
-def _searched(fit: SizeFit, sizes: Sizes, saved: bool) -> SizeFit:
+def _search(fit: SizeFit, sizes: Sizes, saved: bool) -> SizeFit:
     places = call_sizes(fit.lattice, fit.shifts, sizes).places
-    return fit._replace(shifts=searched(fit.shifts, sizes, places, fit.lattice, saved))
+    return fit._replace(shifts=search_shifts(fit.shifts, sizes, places, fit.lattice, saved))
 
 
 def _starts(sizes: Sizes, repeat: int, runs: int, off_lattice: str) -> Iterator[SizeFit]:
@@ -114,31 +114,32 @@ def _starts_on(
             repeat, spectrum.origin + per_radian * np.angle(whole), spacing, room
         )
         lattice = lattice._replace(
-            positions=_bent(lattice.positions, spectrum.origin, bend), off_lattice=off_lattice
+            positions=_add_bend(lattice.positions, spectrum.origin, bend), off_lattice=off_lattice
         )
         start = Shifts.of(shifts, spectrum.origin)
         sd = 0.05 if bases == 1 else 0.15
         if bases == 1:
             nearest = np.rint(lattice.place_of(sizes.values)).astype(int)
-            lattice = _counted(lattice, np.bincount(nearest, minlength=len(lattice.counts)) * 1.0)
+            counts = np.bincount(nearest, minlength=len(lattice.counts))
+            lattice = _with_counts(lattice, counts.astype(float))
         lattice = lattice._replace(peak_sd=sd, injection_sd=sd, run_sd=max(0.2, start.spread()))
         yield SizeFit(lattice, start, lattice.positions)
 
 
-def _bent(line: np.ndarray, origin: float, bend: float) -> np.ndarray:
+def _add_bend(line: np.ndarray, origin: float, bend: float) -> np.ndarray:
     """The sizes that would come to lie on this line, if the bend were taken out."""
     beyond = line - origin
     return origin + 2 * beyond / (1 + np.sqrt(np.maximum(1 - 4 * bend * beyond, 0.25)))
 
 
-def _step(fit: SizeFit, sizes: Sizes) -> SizeFit:
+def _em_step(fit: SizeFit, sizes: Sizes) -> SizeFit:
     lattice, shifts, line, _ = fit
     posterior = AllelePosterior(lattice, sizes, shifts.removed(sizes))
     totals, score = posterior.totals, posterior.log_likelihood
     positions, doubts = _positions(lattice, totals, line)
     run_sd = 0.0
     if len(shifts.shifts) > 1:
-        shifts = nudged(shifts, sizes, posterior.errors, lattice)
+        shifts = regress_shifts(shifts, sizes, posterior.errors, lattice)
         # What all runs share belongs to the positions.
         common = shifts.shifts.mean()
         shifts = shifts._replace(shifts=shifts.shifts - common)
@@ -147,11 +148,11 @@ def _step(fit: SizeFit, sizes: Sizes) -> SizeFit:
         score, run_sd = score + shifts.log_prior(lattice.run_sd), shifts.spread()
 
     def with_prior(squares: float, count: float) -> float:
-        variance = (squares + _ITS_WEIGHT * _USUAL_SD**2) / (count + _ITS_WEIGHT)
+        variance = (squares + _PRIOR_WEIGHT * _PRIOR_SD**2) / (count + _PRIOR_WEIGHT)
         return float(np.clip(np.sqrt(variance), _LEAST_SD, lattice.repeat / 2))
 
     injections = len(sizes.starts)
-    lattice = _counted(lattice, totals.counts)._replace(
+    lattice = _with_counts(lattice, totals.counts)._replace(
         positions=positions,
         doubts=doubts,
         peak_sd=with_prior(totals.squares.sum(), totals.counts.sum()),
@@ -161,8 +162,8 @@ def _step(fit: SizeFit, sizes: Sizes) -> SizeFit:
     return SizeFit(lattice, shifts, line, score)
 
 
-def _counted(lattice: Lattice, counts: np.ndarray) -> Lattice:
-    """With these counts, and the lattice through the class of lengths that has most alleles."""
+def _with_counts(lattice: Lattice, counts: np.ndarray) -> Lattice:
+    """The lattice with these counts, and its phase at the class of lengths with most alleles."""
     alleles = np.bincount(lattice.lengths % lattice.repeat, np.sqrt(counts))
     return lattice._replace(counts=counts, phase=int(alleles.argmax()))
 
@@ -173,7 +174,7 @@ def _positions(lattice: Lattice, totals: Totals, line: np.ndarray) -> tuple[np.n
     x = np.arange(len(line)) - np.average(seen, weights=totals.weights[seen])
 
     def covariance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Of the level, the drift, the curvature, slow wandering, and an allele's own sequence."""
+        """The prior covariance: level, drift, curvature, slow wandering and allele mobility."""
         products, gaps = one * other, abs(one - other)
         smooth = 1 + 0.02**2 * products + (2e-4 * products) ** 2
         return smooth + 0.15**2 * np.exp(-gaps / 25) + 0.05**2 * (gaps == 0)

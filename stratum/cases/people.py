@@ -53,7 +53,7 @@ def notes_on_people(
 def incomparable(
     database: Database, markers: list[str], table: Frequencies
 ) -> tuple[pd.Categorical, list[tuple[str, str]]]:
-    """The same checks as each person's status, so that one bad record does not stop a search."""
+    """Each person's status by the checks of `notes_on_people`, so that none stops a search."""
     typed, strange = np.zeros((2, len(database)), dtype=np.int16)
     notes, coarse = [], np.zeros(len(database), dtype=bool)
     for marker in (marker for marker in markers if marker != AMELOGENIN):

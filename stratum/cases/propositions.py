@@ -16,7 +16,7 @@ def one_proposition(
     theta: float,
     relative: Relative | None = None,
 ) -> Proposition:
-    """Whoever the relative is related to is typed, unless they are named already."""
+    """Build a proposition. The relative's kin counts as typed, unless named already."""
     known, typed = listed(known), listed(typed)
     if relative and not match_names([relative.of], [*known, *typed]):
         typed.append(relative.of)

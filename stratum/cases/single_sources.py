@@ -81,7 +81,7 @@ def peak_records(
 
 
 def _refuse_wrong_donors(peaks: pd.DataFrame, genotypes: Mapping[str, Genotype]) -> None:
-    """A profile given the wrong donor would be learnt as drop-out and giant noise."""
+    """Check each profile against its donor. A wrong one would be learnt as drop-out and noise."""
     peaks = called(peaks)
     tallest = peaks.loc[peaks.groupby(["sample", "marker"], sort=False)["height"].idxmax()]
     tallest = tallest[tallest["height"] >= 100]

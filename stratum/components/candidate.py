@@ -91,7 +91,7 @@ class Law:
     def log_density(
         self, values: AnyArray, height: ArrayLike, covariates: Sequence[ArrayLike]
     ) -> Array:
-        """Of each height, given that there is a peak; or of whether there is one."""
+        """The log density of each height given a peak or, for drop-out, of whether it is seen."""
         found = self.predict(values, covariates)
         if self.distribution == DROP_OUT:
             return jnp.where(jnp.asarray(height) > 0, log1p(-found), log(found))

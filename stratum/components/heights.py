@@ -31,14 +31,14 @@ NORMAL = Distribution(
 )
 
 
-def _of_logs(height: ArrayLike, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
+def _to_log_scale(height: ArrayLike, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
     variance = log1p((sd / mean) ** 2)
     return log(jnp.asarray(height, float)), log(mean) - variance / 2, jnp.sqrt(variance)
 
 
 @jax.jit
 def _log_normal_density(height: ArrayLike, mean: Array, sd: Array) -> Array:
-    logs = _of_logs(height, mean, sd)
+    logs = _to_log_scale(height, mean, sd)
     return NORMAL.log_density(*logs) - logs[0]
 
 
@@ -50,7 +50,7 @@ def _draw_log_normal(mean: float, sd: float, rng: np.random.Generator) -> float:
 LOG_NORMAL = Distribution(
     "log-normal",
     _log_normal_density,
-    jax.jit(lambda y, mean, sd: NORMAL.log_cdf(*_of_logs(y, mean, sd))),
+    jax.jit(lambda y, mean, sd: NORMAL.log_cdf(*_to_log_scale(y, mean, sd))),
     _draw_log_normal,
 )
 

@@ -12,9 +12,9 @@ from stratum.genetics.sequences import Block, spelt
 
 _STRAY = -1
 _BLOCK, _CHANGED, _SKIPPED = 10, 24, 4
-"""What a reading pays for a block of the structure, one with a wrong base, or lacking one,"""
+"""The cost in a parse of a block of the structure, one with a wrong base, and a missing one."""
 _STRAY_UNIT, _STRAY_PART = 25, 30
-"""and for bases that have no place in it."""
+"""The cost of a whole repeat unit, and of part of one, that has no place in the structure."""
 _TANDEM = re.compile(r"(?=(([ACGT]{3,6}?)\2{2,}))")
 
 
@@ -34,7 +34,7 @@ def named(marker: str, bases: str) -> Named | None:
     locus = LOCI[marker]
     if len(bases) <= locus.uncounted or not bases:
         return None
-    length, steps = str(length_with(marker, len(bases) - locus.uncounted)), _reading(locus, bases)
+    length, steps = str(length_with(marker, len(bases) - locus.uncounted)), _parse(locus, bases)
     blocks = [
         (motif, sum(count for _, _, count in run))
         for motif, run in groupby(steps, lambda step: step[1])
@@ -51,7 +51,7 @@ def named(marker: str, bases: str) -> Named | None:
     return Named(length, spelt(blocks), "_".join([length, *map(str, counts)]))
 
 
-def _reading(locus: Locus, bases: str) -> tuple[tuple[int, str, int], ...]:
+def _parse(locus: Locus, bases: str) -> tuple[tuple[int, str, int], ...]:
     """The cheapest way through the structure: each block's place in it, its motif and its count."""
     structure, done = locus.structure, set()
     # Among equals, the reading whose earlier blocks reach further wins.
@@ -66,7 +66,7 @@ def _reading(locus: Locus, bases: str) -> tuple[tuple[int, str, int], ...]:
         moves, skipped = [], 0
         for later in range(max(place, 0), len(structure)):
             motif, usual = structure[later]
-            if count := _run(bases, at, motif, len(motif) == locus.unit):
+            if count := _count_repeats(bases, at, motif, len(motif) == locus.unit):
                 moves.append((_BLOCK + skipped, later, (later, motif, count)))
             elif usual and len(motif) < locus.unit and _one_base_off(motif, bases[at:]):
                 moves.append((_CHANGED + skipped, later, (later, bases[at : at + len(motif)], 1)))
@@ -74,7 +74,7 @@ def _reading(locus: Locus, bases: str) -> tuple[tuple[int, str, int], ...]:
                 skipped += _SKIPPED
         for size in range(1, min(locus.unit, len(bases) - at) + 1):
             motif, whole = bases[at : at + size], size == locus.unit
-            step = _STRAY, motif, _run(bases, at, motif, whole)
+            step = _STRAY, motif, _count_repeats(bases, at, motif, whole)
             price = _STRAY_UNIT + _BLOCK * (step[2] - 1) if whole else _STRAY_PART
             moves.append((price, place, step))
         for price, after, step in moves:
@@ -88,7 +88,7 @@ def _one_base_off(motif: str, bases: str) -> bool:
     return len(bases) >= len(motif) and sum(map(str.__ne__, motif, bases)) == 1
 
 
-def _run(bases: str, at: int, motif: str, repeats: bool) -> int:
+def _count_repeats(bases: str, at: int, motif: str, repeats: bool) -> int:
     count = 0
     while bases.startswith(motif, at + count * len(motif)) and (repeats or not count):
         count += 1

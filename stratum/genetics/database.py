@@ -17,9 +17,9 @@ UNTYPED = 0
 class Database:
     names: np.ndarray
     genotypes: Mapping[str, Sequence[tuple[str, ...]]]
-    """Those that occur at each marker. The first is empty, for people who are untyped there."""
+    """The distinct genotypes at each marker. The first is empty, for people who are untyped."""
     codes: Mapping[str, np.ndarray]
-    """By marker, which of them each person has."""
+    """By marker, each person's index into `genotypes`."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -39,7 +39,7 @@ class Database:
         return Database(self.names[kept], self.genotypes, codes)
 
     def with_person(self, name: str, genotype: Genotype) -> "Database":
-        """With one more at the end, at the markers that the others have."""
+        """With one more person at the end, at the markers that the others have."""
         genotypes = {m: [*pairs, genotype.get(m, ())] for m, pairs in self.genotypes.items()}
         last = {m: len(pairs) - 1 if pairs[-1] else UNTYPED for m, pairs in genotypes.items()}
         codes = {m: np.append(column, np.int32(last[m])) for m, column in self.codes.items()}

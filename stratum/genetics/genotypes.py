@@ -85,13 +85,13 @@ def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, st
     exact = set(available)
     folded: dict[str, list[str]] = {}
     for name in exact:
-        folded.setdefault(_folded(name), []).append(name)
-    matches = {name: [name] if name in exact else folded.get(_folded(name), []) for name in wanted}
+        folded.setdefault(_normalise(name), []).append(name)
+    matches = {n: [n] if n in exact else folded.get(_normalise(n), []) for n in wanted}
     return {name: found[0] for name, found in matches.items() if len(found) == 1}
 
 
-def _folded(name: str) -> str:
-    """Spelling differs between files, and a spreadsheet drops a number's leading zeros."""
+def _normalise(name: str) -> str:
+    """A name without case or leading zeros, which differ between files and spreadsheets."""
     return name.lstrip("0") if name.isdigit() else normalize("NFC", name).casefold()
 
 
@@ -100,6 +100,6 @@ def listed(names: Names) -> list[str]:
 
 
 def some(names: Iterable[str]) -> str:
-    """The first few, for a message."""
+    """The first three names, quoted for a message."""
     first = list(islice(names, 4))
     return ", ".join(map(repr, first[:3])) + (", ..." if len(first) > 3 else "")

@@ -114,7 +114,7 @@ def thresholds_by_marker(
 
 
 def likely_threshold(lowest_peak: float) -> float:
-    """Labs cut at round numbers, and the lowest peak of an export may be a little above the cut."""
+    """The round threshold at which an export with this lowest peak was probably cut."""
     if lowest_peak < UNCUT_BELOW:
         return 1
     return lowest_peak if lowest_peak < 20 else 5 * (lowest_peak // 5)

@@ -54,7 +54,7 @@ class _Fit:
     def __init__(self, locus: Locus, sequence: Sequenced) -> None:
         self.locus, self.weight = locus, sequence.weight
         strands = [
-            (bases, _misfits(locus.marker, 1, bases), _misfits(locus.marker, -1, bases))
+            (bases, _mismatches(locus.marker, 1, bases), _mismatches(locus.marker, -1, bases))
             for bases in (sequence.bases, reverse_complement(sequence.bases))
         ]
         self.forward, *misfits = min(strands, key=lambda s: s[1].min() + s[2].min())
@@ -85,7 +85,7 @@ class _Marker:
 
     @cached_property
     def costs(self) -> np.ndarray:
-        """By both ends, on average over the sequences."""
+        """The mean cost over the sequences, indexed by the left end and the right end."""
         weights = np.array([fit.weight for fit in self.fits], dtype=float)
         weights /= weights.sum()
         left = weights @ [fit.left for fit in self.fits]
@@ -179,7 +179,7 @@ def _reported(locus: Locus) -> tuple[Ends, Ends]:
     return (0, 0), locus.wider
 
 
-def _misfits(marker: str, direction: int, bases: str) -> np.ndarray:
+def _mismatches(marker: str, direction: int, bases: str) -> np.ndarray:
     """For each offset at one end, the mismatches in the outermost bases that are known."""
     known, windows = _known_ends(marker, direction), _windows(bases[::direction], _OFFSETS[-1], "-")
     penalties = _ODD_END * (np.arange(len(known)) > 0)[:, None]
@@ -190,7 +190,7 @@ def _misfits(marker: str, direction: int, bases: str) -> np.ndarray:
 
 @cache
 def _known_ends(marker: str, direction: int) -> np.ndarray:
-    """By allele and place, from the far end of the flank inwards."""
+    """Windows of the known bases by allele and offset, from the far end of the flank inwards."""
     locus = LOCI[marker]
     flank = (locus.left if direction > 0 else locus.right)[::direction]
     alleles = (locus.usual, *locus.oddly_ended)

@@ -76,7 +76,7 @@ def _by_rule(marker: str, allele: str, placed: Placed) -> str:
 
 
 def _with_variants(marker: str, placed: Placed, name: re.Match[str]) -> str:
-    """STRNaming lists what differs outside its repeats, which may be inside our range."""
+    """The locus's range, with the variants that a STRNaming name lists outside its repeats."""
     locus = LOCI[marker]
     left, right = with_flanks(locus, placed)
     flanks, gapped = {"-": list(left[::-1]), "+": list(right)}, "-"

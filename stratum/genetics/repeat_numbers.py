@@ -54,7 +54,7 @@ class RepeatNumbers:
         return by_rule(marker, allele) if usual and not self._is_bare(marker, allele) else None
 
     def _is_bare(self, marker: str, allele: str) -> bool:
-        """One file's names may lack the tail that another's have."""
+        """Whether the name is the repeats alone, without the tail that other files' names have."""
         usual = (
             marker in LOCI
             and self._uncounted.get(marker, LOCI[marker].uncounted) == LOCI[marker].uncounted

@@ -32,7 +32,7 @@ _BEYOND_LONGEST_BLOCK = {"D1S1656": 4, "SE33": 7, "D21S11": 2}
 class Product(NamedTuple):
     allele: str
     block_lengths: tuple[int, ...]
-    """Of the parent's blocks that changed, longest first: the paper's BLMM."""
+    """The lengths of the parent's blocks that changed, longest first: the paper's BLMM."""
 
 
 def stutter_type(text: str) -> str:

@@ -31,7 +31,7 @@ NO_FOLD, _PADDING = -1, -2
 _LANES = 32
 _CHUNK = 128
 _ROOM = 4096
-"""Chunks. It holds the noise of about 2,500 profiles, and twice as many compile again."""
+"""Room for this many chunks: the noise of about 2,500 profiles. Each doubling compiles again."""
 _ROUNDS = 30
 _TOLERANCE = 3e-4
 """In standard errors."""
@@ -52,9 +52,9 @@ class Fits(NamedTuple):
     """Square roots of the points' covariances."""
     converged: Bool[np.ndarray, " *lanes"]
     trained: Float[np.ndarray, " *lanes"]
-    """The log-likelihood of the records that were fitted,"""
+    """The log-likelihood of the records that were fitted."""
     held_out: Float[np.ndarray, " *lanes"]
-    """and of those that were not."""
+    """The log-likelihood of the records that were held out."""
 
 
 def fit_all(log_density: RecordDensity, problems: Sequence[Problem]) -> Fits:
@@ -76,7 +76,7 @@ def cross_validate(
     least = np.minimum(np.linalg.norm(roots, axis=2), 0.3) / 2
     points = np.where(abs(points) < least, least, points)
     lanes = _Lanes(log_density, problems, which[maxima], fold, whole.scales[maxima])
-    fits, owners = lanes.settle(points, roots), which[maxima] * folds + fold
+    fits, owners = lanes.solve(points, roots), which[maxima] * folds + fold
 
     # Without an outlier, a fold may have a maximum that all the records together do not.
     if len(problems[0].scales) > 1:
@@ -100,7 +100,7 @@ def _from_each_start(
     owners = np.repeat(np.arange(len(which)), scales.shape[1])
     held_out, scales = np.broadcast_to(folds, which.shape)[owners], scales.reshape(len(owners), -1)
     lanes = _Lanes(log_density, problems, which[owners], held_out, scales)
-    return owners, lanes.settle(np.ones_like(scales))
+    return owners, lanes.solve(np.ones_like(scales))
 
 
 def _best(fits: Fits, owners: np.ndarray) -> Fits:
@@ -141,8 +141,8 @@ class _Lanes:
             chunks = (padded_to(np.concatenate(parts), room) for parts in (records, record_folds))
             self.chunks = _Chunks(*map(jax.device_put, chunks))
 
-    def settle(self, points: np.ndarray, roots: np.ndarray | None = None) -> Fits:
-        """Climb, and whiten again where that did not end close by."""
+    def solve(self, points: np.ndarray, roots: np.ndarray | None = None) -> Fits:
+        """Maximise each lane, and whiten it again if it did not converge close to its start."""
         count, size = points.shape
         whitened, lanes = roots is not None, np.arange(count)
         roots = np.zeros((count, size, size)) if roots is None else roots.copy()
@@ -152,7 +152,7 @@ class _Lanes:
         for round_ in range(_ROUNDS):
             if round_ or not whitened:
                 roots[lanes] = self._roots(lanes, fits.points[lanes])
-            fit, held_out = self._climb(lanes, fits.points[lanes], roots[lanes], 20 + 5 * round_)
+            fit, held_out = self._maximise(lanes, fits.points[lanes], roots[lanes], 20 + 5 * round_)
             fits.points[lanes] += np.einsum("lij,lj->li", roots[lanes], fit.point)
             fits.trained[lanes], fits.held_out[lanes] = fit.value, held_out
             # Slopes are in standard errors only where the whitening was done.
@@ -163,27 +163,26 @@ class _Lanes:
         return fits
 
     def _roots(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """From differences of exact slopes."""
+        """Square roots of the covariances, by finite differences of exact gradients."""
         count, size = points.shape
         steps = 1e-6 * np.maximum(abs(points), 1e-2)
         moved = points[:, None] + np.eye(size + 1, size, -1) * steps[:, None]
         unit = np.broadcast_to(np.eye(size), (count * (size + 1), size, size))
-        fit, _ = self._climb(np.repeat(lanes, size + 1), moved.reshape(-1, size), unit, 1)
+        fit, _ = self._maximise(np.repeat(lanes, size + 1), moved.reshape(-1, size), unit, 1)
         slopes = np.reshape(fit.slope, moved.shape)
         changes = (slopes[:, 1:] - slopes[:, :1]) / steps[:, :, None]
         curvatures, axes = np.linalg.eigh(changes + changes.swapaxes(1, 2))
         return axes / np.sqrt(abs(curvatures)[:, None] / 2 + _FLATTEST)
 
-    def _climb(
+    def _maximise(
         self, lanes: np.ndarray, points: np.ndarray, roots: np.ndarray, evaluations: int
     ) -> tuple[Fit, np.ndarray]:
         def block(at: np.ndarray) -> tuple[Fit, np.ndarray]:
             chosen = lanes[at]
             data = self.scales[chosen], self.firsts[chosen], self.counts[chosen], self.folds[chosen]
+            arguments = self.log_density, self.chunks, evaluations, points[at], roots[at], *data
             with double_precision():
-                return jax.device_get(
-                    _climb(self.log_density, self.chunks, evaluations, points[at], roots[at], *data)
-                )
+                return jax.device_get(_maximise(*arguments))
 
         # A block takes as long as its longest lane, so those of like length go together.
         order = np.argsort(-self.counts[lanes], kind="stable")
@@ -194,7 +193,7 @@ class _Lanes:
 
 @partial(jit_for_one_core, static_argnums=0)
 @traced_once
-def _climb(
+def _maximise(
     log_density: RecordDensity, chunks: _Chunks, evaluations: Array, *lanes: Array
 ) -> tuple[Fit, Array]:
     longest = lanes[-2].max()

@@ -53,7 +53,7 @@ def recalibrated(true: np.ndarray, false: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def rates(true: np.ndarray, false: np.ndarray, log10_thresholds: np.ndarray) -> pd.DataFrame:
-    """An LR above a threshold is a positive."""
+    """True and false positives at each threshold, where an LR above it is a positive."""
     missed = np.searchsorted(np.sort(true), log10_thresholds, "right")
     alarms = len(false) - np.searchsorted(np.sort(false), log10_thresholds, "right")
     columns = {

@@ -41,7 +41,8 @@ def fit_records(
     with the outer products of groups of records' gradients, which estimate the information.
     """
     leaves, structure = jax.tree.flatten(priors, is_leaf=lambda leaf: isinstance(leaf, Prior))
-    template = structure.unflatten([np.asarray(leaf.mean, dtype=float) for leaf in leaves])
+    means = [np.asarray(leaf.mean, dtype=float) for leaf in leaves]
+    template = jax.tree.unflatten(structure, means)
     mean = np.concatenate([np.ravel(leaf.mean) for leaf in leaves])
     root = _prior_root(leaves)
 
@@ -62,7 +63,7 @@ def fit_records(
             break
         slopes -= slopes.mean(axis=0)
         whitening = np.linalg.inv(np.linalg.cholesky(slopes.T @ slopes + np.eye(len(mean)))).T
-        fit = _climb(
+        fit = _maximise(
             log_likelihood, point, root @ whitening, standard, whitening, 12 + 10 * round_, *data
         )
         standard = standard + whitening @ np.asarray(fit.point)
@@ -104,7 +105,7 @@ def _group_slopes(log_likelihood: Callable, point: Array, template: Any, *groups
 
 @partial(jax.jit, static_argnums=0)
 @traced_once
-def _climb(
+def _maximise(
     log_likelihood: Callable,
     point: Array,
     to_point: Array,

@@ -34,7 +34,7 @@ def write_document(content: Mapping[str, Any], path: str | Path) -> None:
 def read_document(source: Source) -> dict[str, Any]:
     """A saved calibration or, in the same form, a table of the gamma model's parameters."""
     if isinstance(source, pd.DataFrame):
-        return _typed(_read_rows(source))
+        return _gamma_document(_read_rows(source))
     try:
         content = json.loads(data := Path(source).read_bytes())
     except OSError as error:
@@ -42,7 +42,7 @@ def read_document(source: Source) -> dict[str, Any]:
     except ValueError as error:
         # JSON is tried first, because a calibration may be saved under any name.
         if Path(source).suffix.lower() in _TABLE_SUFFIXES:
-            return _typed(_read_rows(source))
+            return _gamma_document(_read_rows(source))
         raise InputError(
             f"{source} is not a stratum calibration: it is not JSON ({error})"
         ) from None
@@ -52,11 +52,11 @@ def read_document(source: Source) -> dict[str, Any]:
     if not isinstance(content, dict):
         content = {}
     if content and all(isinstance(value, dict) for value in content.values()):
-        return _typed({m: _fields(content[m], f"{source}, marker {m}") for m in content})
+        return _gamma_document({m: _fields(content[m], f"{source}, marker {m}") for m in content})
     return checked(content, source, FORMAT, VERSION)
 
 
-def _typed(markers: Mapping[str, Any]) -> dict[str, Any]:
+def _gamma_document(markers: Mapping[str, Any]) -> dict[str, Any]:
     return {"model": "gamma", "provenance": {}, "parameters": markers}
 
 

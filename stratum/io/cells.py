@@ -28,7 +28,7 @@ class Table:
     titles: tuple[list[str], ...] = ()
     """The rows above the header."""
     sheet: str = ""
-    """Of a workbook that has others."""
+    """The sheet's name, if the workbook has several."""
     sha256: str = ""
     layout: str = ""
 
@@ -69,7 +69,7 @@ class Table:
 
     def rewritten(self, columns: Mapping[str, np.ndarray], layout: str = "") -> "Table":
         """With other columns for the same rows. Those that are then empty are left out."""
-        codes, texts = _coded(np.column_stack(list(columns.values())))
+        codes, texts = _factorize(np.column_stack(list(columns.values())))
         table = replace(self, header=list(columns), codes=codes, texts=texts, layout=layout)
         return table.where(codes.max(axis=1, initial=0) > 0)
 
@@ -77,8 +77,8 @@ class Table:
         return replace(self, codes=self.codes[kept], lines=self.lines[kept])
 
     def under(self, header: list[str]) -> "Table":
-        """For a file without a header, whose first row was taken for one."""
-        codes, texts = _coded(np.vstack([np.array(self.header, dtype=object), self.cells]))
+        """With this header, and the old one as the first row: for a file that has no header."""
+        codes, texts = _factorize(np.vstack([np.array(self.header, dtype=object), self.cells]))
         lines = np.r_[len(self.titles) + 1, self.lines].astype(int)
         return replace(self, header=header, codes=codes, texts=texts, lines=lines)
 
@@ -87,7 +87,7 @@ class Table:
         return InputError(f"{self.name}{sheet}, line {self.lines[row]}: {problem}")
 
     def record(self, kind: str, layout: str = "", **counts: int) -> None:
-        """Say on the result that this was read."""
+        """Add this table to the inputs that the result lists."""
         layout = ", ".join(
             filter(None, [self.layout or layout, self.sheet and f"sheet {self.sheet}"])
         )
@@ -127,13 +127,13 @@ def shortened(text: str) -> str:
 
 
 def date_hint(text: str) -> str:
-    """A spreadsheet turns 9.3 into 09-Mar, or into a number of days."""
+    """A hint for a message if the text looks like a date: a spreadsheet turns 9.3 into 09-Mar."""
     dated = re.search(
         r"\d[-/. ]+[^\W\d]{3}|[^\W\d]{3}[-/ ]\d|\d+([-/.])\d+\1\d+|^4\d{4}$|^\d+/\d+$", text
     )
     return " (a date from a spreadsheet?)" if dated else ""
 
 
-def _coded(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _factorize(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     codes, texts = pd.factorize(np.concatenate([[""], cells.ravel()], dtype=object))
     return codes[1:].astype(np.int32).reshape(cells.shape), texts

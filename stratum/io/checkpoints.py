@@ -13,7 +13,7 @@ FORMAT = "stratum-checkpoint"
 
 
 class Checkpoint:
-    """Its first line has a digest of everything that the results depend on."""
+    """A file of finished samples. Its first line has digests of all that they depend on."""
 
     def __init__(self, path: str | Path, digests: Mapping[str, str]) -> None:
         check_destination(path)

@@ -1,4 +1,4 @@
-"""Whose each calibration profile is."""
+"""Match each calibration profile to its donor."""
 
 import re
 from collections.abc import Iterable

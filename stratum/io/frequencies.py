@@ -53,7 +53,7 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
         return source if minimum is None else replace(source, minimum=minimum)
     minimum = DEFAULT_MIN_FREQUENCY if minimum is None else minimum
     if isinstance(source, Mapping | Database):
-        return Frequencies(_counted(read_database(source), "the genotypes"), minimum)
+        return Frequencies(_count_alleles(read_database(source), "the genotypes"), minimum)
     source = source if isinstance(source, pd.DataFrame) else locate(source, "frequencies")
     expected = "Allele and a column for each marker, or with Marker, Allele and Frequency"
     try:
@@ -62,7 +62,7 @@ def read_frequencies(source: FrequencySource | None, minimum: float | None = Non
         table = read_table(source, is_genotypes_header, f"{expected}, nor one of genotypes")
         if is_peaks_header(table.keys):
             raise InputError(f"{table.name} holds profiles, and not frequencies") from None
-        return Frequencies(_counted(read_database(source), table.name), minimum)
+        return Frequencies(_count_alleles(read_database(source), table.name), minimum)
     labels, rows = table.required(*_ALLELE_KEYS), dict[tuple[str, str], int]()
     if "sequence" in table.keys and (lengths := table.column("allele", "ce")) is not None:
         labels = np.array([allele_of(*pair) for pair in zip(lengths, labels, strict=True)], object)
@@ -100,8 +100,8 @@ def _is_header(keys: list[str]) -> bool:
     return has_any(keys, _ALLELE_KEYS) and len(keys) > 1 and not of_people
 
 
-def _counted(people: Database, name: str) -> dict[str, dict[str, float]]:
-    """A case's references, given by mistake, must not pass for a population."""
+def _count_alleles(people: Database, name: str) -> dict[str, dict[str, float]]:
+    """Count frequencies in genotypes. Too few people, as in a case's references, are refused."""
     markers, few = {}, []
     for marker, genotypes in people.genotypes.items():
         counts: Counter[str] = Counter()

@@ -145,7 +145,7 @@ def _cell(alleles: object) -> str:
 
 
 def respelt(people: Mapping[str, Genotype]) -> dict[str, Genotype]:
-    """Genotypes that may have been typed in by hand, under stratum's names."""
+    """The genotypes, with markers and alleles under stratum's names."""
     return read_genotypes(people) if people else {}
 
 

@@ -40,7 +40,7 @@ def check_destination(path: str | Path, inputs: Iterable[object] = ()) -> None:
 
 
 def claim_folder(path: str | Path) -> Path:
-    """A folder for simulated files. One that holds anything else could hold real ones so named."""
+    """Make a folder for simulated files. One with other files is refused, so none is replaced."""
     folder = Path(path)
     mark = folder / ".stratum-simulated"
     check_destination(mark)
@@ -106,7 +106,7 @@ def write_csv(table: pd.DataFrame, path: str | Path) -> None:
 
 
 def _cells(column: pd.Series) -> np.ndarray:
-    """Each distinct value is formatted once, which in a long table is most of the work."""
+    """The column as text. Each distinct value is formatted once, which is most of the work."""
     codes, distinct = column.factorize()
     values = distinct.tolist() if column.dtype.kind in "biuf" else map(as_text, distinct.tolist())
     return np.array([*map(str, values), ""], dtype=object)[codes]

@@ -128,7 +128,7 @@ def _checked_peaks(
 
 
 def _without_repeats(table: Table, peaks: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-    """Some exports write a homozygote's one peak twice. Reads on two strands are two counts."""
+    """Which peaks to keep. One written twice counts once, and reads on two strands add up."""
     strands, written = table.column("strand", "direction", "orientation"), table.column(WRITTEN)
     strand = 0 if strands is None else each(str.casefold, strands)[rows]
     repeated = peaks.assign(

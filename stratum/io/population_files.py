@@ -26,8 +26,8 @@ def _by_copy(table: Genotypes) -> np.ndarray:
     return table.to_numpy().reshape(len(table), len(_markers(table)), -1)
 
 
-def _words(names: Iterable[str]) -> list[str]:
-    """These formats end a name at a space or a comma."""
+def _safe_names(names: Iterable[str]) -> list[str]:
+    """The names with underscores for spaces and commas, which end a name in these formats."""
     words = {name: re.sub(r"[\s,]+", "_", name) for name in names}
     if len(set(words.values())) < len(words):
         twin = next(
@@ -41,8 +41,8 @@ def _genepop_text(table: Genotypes) -> str:
     lengths = _by_copy(table)
     if lengths.shape[2] > 2 or lengths.max() > 999:
         raise InputError("Genepop holds up to two alleles a marker, of up to 999 bp")
-    lines, before = ["Allele lengths from stratum", *_words(_markers(table))], None
-    names = _words(table.index.get_level_values(1))
+    lines, before = ["Allele lengths from stratum", *_safe_names(_markers(table))], None
+    names = _safe_names(table.index.get_level_values(1))
     for (population, _), name, pairs in zip(table.index, names, lengths.tolist(), strict=True):
         if population != before:
             lines.append("Pop")
@@ -69,8 +69,8 @@ def _genalex_text(table: Genotypes) -> str:
 def _structure_text(table: Genotypes) -> str:
     """A row of marker names, then one for each copy of each sample, with a population's number."""
     numbers, lengths = table.index.get_level_values(0).factorize()[0] + 1, _by_copy(table)
-    lines = ["\t".join(_words(_markers(table)))]
-    names = _words(table.index.get_level_values(1))
+    lines = ["\t".join(_safe_names(_markers(table)))]
+    names = _safe_names(table.index.get_level_values(1))
     for name, number, pairs in zip(names, numbers, np.where(lengths, lengths, -9), strict=True):
         lines += ["\t".join(map(str, [name, number, *copy])) for copy in pairs.T.tolist()]
     return "\n".join(lines) + "\n"

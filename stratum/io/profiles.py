@@ -86,7 +86,7 @@ def _read_one(source: Source) -> pd.DataFrame:
         if not is_peaks_header(table.keys):
             raise InputError(f"{table.name} needs a sample name, and a column of Reads or Height")
         peaks = _with_sequences_named(read_peaks(table), counted=WRITTEN in table.keys)
-        frames.append(_put_on_record(table, peaks))
+        frames.append(_record_input(table, peaks))
     return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
 
 
@@ -106,7 +106,7 @@ def _with_sequences_named(peaks: pd.DataFrame, counted: bool) -> pd.DataFrame:
     return with_names(peaks, renamed["allele"].tolist())
 
 
-def _put_on_record(table: Table, peaks: pd.DataFrame) -> pd.DataFrame:
+def _record_input(table: Table, peaks: pd.DataFrame) -> pd.DataFrame:
     counts = {f"{name}s": peaks[name].nunique() for name in ("sample", "marker")}
     layout = "wide" if "allele2" in table.keys else "long"
     table.record("profiles", layout, values=int((peaks["height"] > 0).sum()), **counts)

@@ -63,7 +63,7 @@ def current() -> Record:
 
 
 def note(text: str, markers: Iterable[str] = (ALL,), samples: Iterable[str] | None = None) -> None:
-    """At each marker, in the sample beside it or else in all."""
+    """Record a note at each marker, for the matching entry of `samples` or else for all samples."""
     markers = list(markers)
     places = zip([ALL] * len(markers) if samples is None else samples, markers, strict=True)
     current().notes.extend((sample, marker, text) for sample, marker in dict.fromkeys(places))

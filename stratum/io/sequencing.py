@@ -47,7 +47,7 @@ def is_sequencing_header(keys: list[str]) -> bool:
 
 
 def is_sequencing(table: Table) -> bool:
-    """A table that has bracket or LUS names beside its sequences goes by those names."""
+    """Whether to name alleles by their sequences: not if the table has bracket or LUS names too."""
     if not is_sequencing_header(table.keys):
         return False
     alleles = table.column("allele")
@@ -61,10 +61,10 @@ def is_report(table: Table) -> bool:
 
 
 def as_alleles(first: Table, further_sheets: Iterator[Table]) -> list[Table]:
-    """With the columns sample, marker, allele and, if it has reads, height."""
+    """The export as tables of sample, marker, allele and, if it has reads, height."""
     if TYPED in first.keys:
         tables, seen = [], set[str]()
-        for sheet in (_long(table, "ForenSeq UAS report") for table in (first, *further_sheets)):
+        for sheet in (_to_long(table, "ForenSeq UAS report") for table in (first, *further_sheets)):
             # Two SNPs are on the sheets of both ancestry and phenotype.
             again = np.isin(markers := sheet.required("marker"), list(seen))
             note("on two sheets, and read from the first", each(marker_name, markers[again]))
@@ -72,12 +72,12 @@ def as_alleles(first: Table, further_sheets: Iterator[Table]) -> list[Table]:
             seen.update(markers)
         return tables
     if _is_razor(first.keys):
-        return [_long(_with_razor_header(first), "STRait Razor")]
-    return [_long(first, "FDSTools" if "total" in first.keys else "sequences")]
+        return [_to_long(_with_razor_header(first), "STRait Razor")]
+    return [_to_long(first, "FDSTools" if "total" in first.keys else "sequences")]
 
 
 def _is_razor(keys: list[str]) -> bool:
-    """It has no header. A row is `TH01:9.3`, `79 bases`, the sequence, and each strand's reads."""
+    """Whether this is a STRait Razor row: `TH01:9.3`, `79 bases`, a sequence, and reads."""
     return len(keys) >= 4 and bool(re.fullmatch(r"\d+bases", keys[1]))
 
 
@@ -94,7 +94,7 @@ def _with_razor_header(table: Table) -> Table:
     return table.rewritten({"marker": markers, "ce": lengths, **columns})
 
 
-def _long(table: Table, layout: str) -> Table:
+def _to_long(table: Table, layout: str) -> Table:
     blank = np.full(len(table), "", dtype=object)
     sequences, lengths = (
         blank if column is None else column
@@ -125,7 +125,7 @@ def _long(table: Table, layout: str) -> Table:
 
 
 def _samples(table: Table) -> np.ndarray:
-    """From a column, or else a report's title, or else the name of the file."""
+    """Each row's sample: from a column, or else a report's title, or else the file's name."""
     if (names := table.column(*SAMPLE_KEYS, *PERSON_KEYS)) is not None:
         return names
     titled = [
@@ -139,11 +139,11 @@ def _reads(table: Table) -> np.ndarray | None:
     if (total := table.column(*_READS_KEYS)) is not None:
         return total
     strands = [table.required(key) for key in _STRAND_KEYS if key in table.keys]
-    return np.array(list(map(_added, *strands)), dtype=object) if strands else None
+    return np.array(list(map(_sum_reads, *strands)), dtype=object) if strands else None
 
 
-def _added(*texts: str) -> str:
-    """Text that is no count is passed on, to be refused with its place."""
+def _sum_reads(*texts: str) -> str:
+    """The sum of the strands' reads. Text that is no count is returned, to be refused later."""
     odd = [text for text in texts if not (number(text) >= 0 and number(text).is_integer())]
     return odd[0] if odd else str(int(sum(map(number, texts))))
 
@@ -181,7 +181,7 @@ def allele_of(length: str, sequence: str) -> str:
 
 
 def _sex_of(label: str, sequence: str) -> str:
-    """Y has six bases that X lacks, and lusSTR writes only those."""
+    """X or Y, from the label or else from the six bases that Y has and X lacks."""
     if named := {"X": "X", "0": "X", "Y": "Y", "1": "Y"}.get(label.upper()):
         return named
     bases = bases_of(allele_name(sequence) or "")

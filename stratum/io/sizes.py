@@ -85,7 +85,9 @@ def _read_one(source: Source, sample_column: str | None) -> tuple[pd.DataFrame, 
     name_keys = (column_key(sample_column),) if sample_column else _NAME_KEYS
     table = read_table(
         source,
-        lambda keys: (has_any(keys, name_keys) and sum(map(bool, keys)) > 1) or _is_bare(keys),
+        lambda keys: (
+            _is_headerless(keys) or (has_any(keys, name_keys) and sum(map(bool, keys)) > 1)
+        ),
         f"{sample_column or 'a sample name'}, and Marker and Size or some columns for each marker",
     )
     if not has_any(table.keys, name_keys):
@@ -129,15 +131,15 @@ def _read_one(source: Source, sample_column: str | None) -> tuple[pd.DataFrame, 
 
 
 def _size(text: str) -> float:
-    """NaN if it is missing, and infinite if it is no number."""
+    """The size in a cell: NaN if it is missing, and infinite if it is no number."""
     value = number(text)
     if is_blank(text) or text == "?" or value in (0, -1, -9):
         return np.nan
     return np.inf if np.isnan(value) else value
 
 
-def _is_bare(keys: list[str]) -> bool:
-    """AlleloBin's tables have no header: each row is a marker, a sample and two sizes."""
+def _is_headerless(keys: list[str]) -> bool:
+    """Whether this is a row of AlleloBin's, which has no header: marker, sample and two sizes."""
     return (
         len(keys) == 4 and all(keys) and all(map(str.isdigit, keys[2:])) and not keys[0].isdigit()
     )
@@ -162,7 +164,7 @@ def _long_cells(table: Table) -> _Cells:
             if kinds.setdefault(match[1], {}).setdefault(match[2], index) != index:
                 raise InputError(f"{table.name}: two columns are headed {title!r}")
         elif key not in MARKER_KEYS and (key or (table.cells[:, index] != "").any()):
-            plain[_unused(title or "column", plain)] = index
+            plain[_unique_title(title or "column", plain)] = index
     sized = next((kind for kind in _SIZE_KINDS if kind in kinds), None)
     if sized is None:
         raise InputError(f"{table.name} has a column Marker, but none headed Size")
@@ -177,21 +179,21 @@ def _long_cells(table: Table) -> _Cells:
         kind: padded[:, [columns.get(n, columns.get("", -1)) for n in labels]]
         for kind, columns in kinds.items()
     }
-    rows, places = _filled(cells[sized])
+    rows, places = _filled_cells(cells[sized])
     others = {kind: values[rows, places] for kind, values in cells.items() if kind != sized}
     others |= {title: table.cells[rows, index] for title, index in plain.items()}
     return rows, markers[rows], cells[sized][rows, places], others
 
 
-def _filled(texts: np.ndarray) -> tuple[np.ndarray, ...]:
+def _filled_cells(texts: np.ndarray) -> tuple[np.ndarray, ...]:
     """The cells that hold a size. A row without any keeps its first, so that it is not lost."""
     filled = ~np.isnan(each(_size, texts).astype(float))
     filled[:, 0] |= ~filled.any(axis=1)
     return np.nonzero(filled)
 
 
-def _unused(title: str, taken: dict[str, int]) -> str:
-    return title if title not in taken else _unused(f"{title}_", taken)
+def _unique_title(title: str, taken: dict[str, int]) -> str:
+    return title if title not in taken else _unique_title(f"{title}_", taken)
 
 
 def _wide_cells(table: Table, name_key: str) -> _Cells:
@@ -207,17 +209,15 @@ def _wide_cells(table: Table, name_key: str) -> _Cells:
         elif len(columns) > 1:
             marker = 2 * len(plausible) >= len(given)
         else:
-            marker = (
-                table.header[columns[0]] != "" and (plausible % 1).any() and _lone_marker(table)
-            )
+            marker = table.header[columns[0]] != "" and (plausible % 1).any() and _is_haploid(table)
         if marker:
-            rows, places = _filled(table.cells[:, columns])
+            rows, places = _filled_cells(table.cells[:, columns])
             names = np.full(len(rows), without_guard(title), dtype=object)
             parts.append((rows, names, table.cells[:, columns][rows, places]))
         else:
             for index in columns:
                 if table.header[index] or (table.cells[:, index] != "").any():
-                    plain[_unused(table.header[index] or "column", plain)] = index
+                    plain[_unique_title(table.header[index] or "column", plain)] = index
     if not parts:
         raise InputError(
             f"{table.name} has neither Marker and Size, nor columns of sizes by marker"
@@ -228,7 +228,7 @@ def _wide_cells(table: Table, name_key: str) -> _Cells:
     return rows[order], markers[order], texts[order], others
 
 
-def _lone_marker(table: Table) -> bool:
+def _is_haploid(table: Table) -> bool:
     """Whether the table is haploid: no marker has several columns."""
     return all(len(columns) == 1 for _, columns in _column_groups(table))
 

@@ -62,17 +62,17 @@ def read_sheets(source: Source, is_header: IsHeader, expected: str) -> Iterator[
         named = [name for name in source.index.names if name and name not in source.columns]
         source = source.reset_index(named) if named else source
         if is_header([column_key(str(title)) for title in source.columns]):
-            yield _of_frame(source)
+            yield _from_frame(source)
             return
     elif not isinstance(source, str | os.PathLike):
         raise InputError(f"a table is a path or a DataFrame, and not {type(source).__name__}")
     name, found = FRAME if isinstance(source, pd.DataFrame) else str(source), False
     try:
-        for rows, sheet, sha256 in _readings(source):
+        for rows, sheet, sha256 in _row_readers(source):
             titles: list[list[str]] = []
             for row in islice(rows, _TITLE_LINES):
                 if is_header([column_key(cell) for cell in row]):
-                    table, found = _of_rows(name, row, rows, len(titles) + 2), True
+                    table, found = _from_rows(name, row, rows, len(titles) + 2), True
                     yield replace(table, titles=tuple(titles), sheet=sheet, sha256=sha256)
                     if not sheet:
                         return
@@ -111,7 +111,7 @@ def files_of(sources: Source | Sequence[Source]) -> list[Source]:
     return files
 
 
-def _readings(source: Source) -> Iterator[tuple[Iterator[list[str]], str, str]]:
+def _row_readers(source: Source) -> Iterator[tuple[Iterator[list[str]], str, str]]:
     """The ways to split the source into rows: by each separator, or each sheet in turn."""
     if isinstance(source, pd.DataFrame):
         yield iter([[str(title) for title in source.columns], *_as_text(source)]), "", ""
@@ -173,7 +173,7 @@ class _Texts(dict[str, int]):
         return Table(name, header, codes if kept.all() else codes[kept], texts, lines)
 
 
-def _of_frame(frame: pd.DataFrame) -> Table:
+def _from_frame(frame: pd.DataFrame) -> Table:
     texts, codes = _Texts({"": 0}), np.zeros(frame.shape, dtype=np.int32)
     for at, (_, column) in enumerate(frame.items()):
         # A cell may hold a list, which cannot be hashed.
@@ -186,7 +186,7 @@ def _of_frame(frame: pd.DataFrame) -> Table:
     return texts.table(FRAME, header, codes, 2)
 
 
-def _of_rows(name: str, header: list[str], rows: Iterator[list[str]], first_line: int) -> Table:
+def _from_rows(name: str, header: list[str], rows: Iterator[list[str]], first_line: int) -> Table:
     texts, cells, widths = _Texts({"": 0}), [np.zeros(0, np.int32)], [np.zeros(0, int)]
     # A few rows at a time, so that their strings do not all stay in memory.
     while chunk := list(islice(rows, _ROWS_AT_A_TIME)):

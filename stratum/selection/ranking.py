@@ -37,7 +37,7 @@ class Selection(Displayed):
     fits: pd.DataFrame
     """A row a fit: its held-out `records` and `log_likelihood`, and whether it `converged`."""
     parameters: pd.DataFrame
-    """Each candidate's at each marker, fitted with no fold left out."""
+    """Each candidate's parameters at each marker, fitted with no fold left out."""
     counts: pd.DataFrame
     """Peaks and drop-outs of each kind: the paper's Table 3."""
     notes: pd.DataFrame

@@ -49,7 +49,7 @@ class LabProtocol:
 
     @classmethod
     def learn(cls, peaks: pd.DataFrame, threshold: Threshold, saturation: float) -> "LabProtocol":
-        """Unless told otherwise, take each dye to have been cut at its lowest peak."""
+        """Learn the kit and thresholds. Unless given, a dye's lowest peak sets its threshold."""
         kit = learn_kit(peaks)
         peaks = located(peaks, kit)
         lowest = peaks.groupby("dye")["height"].min()

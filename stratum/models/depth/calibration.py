@@ -154,7 +154,7 @@ def _fit_exponents(noise: list[dict[str, list[float]]], thresholds: np.ndarray) 
         heights = heights[heights <= NOISE_HEIGHTS[-1]]
         heights = heights if np.ptp(heights) else np.append(heights, [threshold, threshold + 1])
         mean_logs.append(np.log(heights / threshold).mean())
-    fit = _climb_exponents(np.array(mean_logs), thresholds)
+    fit = _maximise_exponents(np.array(mean_logs), thresholds)
     if not np.all(fit.converged):
         raise FitError("the fit of the heights of noise did not converge")
     return np.asarray(fit.point)[:, 0] / mean_logs - 1
@@ -162,7 +162,7 @@ def _fit_exponents(noise: list[dict[str, list[float]]], thresholds: np.ndarray) 
 
 @jax.jit
 @jax.vmap
-def _climb_exponents(mean_log: jax.Array, threshold: jax.Array) -> Fit:
+def _maximise_exponents(mean_log: jax.Array, threshold: jax.Array) -> Fit:
     def mean_log_likelihood(scaled: jax.Array) -> jax.Array:
         return -scaled[0] - jnp.log(pareto_weights(threshold, scaled[0] / mean_log - 1).sum())
 

@@ -40,7 +40,7 @@ def fit_efficiencies(
         parts = information.sum(axis=0), information.sum(axis=1), of_dispersions
         steps = np.concatenate(parts) ** -0.5
         start = np.log(np.concatenate([rough, means[:, 0] / 2, initial]))
-        fit = _climb(start, steps, totals, thresholds, shared)
+        fit = _maximise(start, steps, totals, thresholds, shared)
         if fit.converged:
             efficiencies = np.exp(start + steps * np.asarray(fit.point))[: len(rough)]
             return efficiencies / efficiencies.mean(), np.maximum(shares.std(axis=0, ddof=1), 1e-3)
@@ -48,7 +48,7 @@ def fit_efficiencies(
 
 
 @jit_for_one_core
-def _climb(start: Array, steps: Array, totals: Array, thresholds: Array, shared: Array) -> Fit:
+def _maximise(start: Array, steps: Array, totals: Array, thresholds: Array, shared: Array) -> Fit:
     def log_likelihood(point: Array) -> Array:
         samples, markers = totals.shape
         efficiencies, means, dispersions = jnp.split(

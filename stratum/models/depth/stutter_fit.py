@@ -47,7 +47,7 @@ def fit_stutter(groups: Sequence[Sequence[Stutter]]) -> list[tuple[float, ...]]:
     ]
     regressions = [regression for _, regression, _ in candidates]
     regressions += regressions[-1:] * (doubled(128, len(regressions)) - len(regressions))
-    fits = jax.device_get(_climb(_Regression(*map(np.array, zip(*regressions, strict=True)))))
+    fits = jax.device_get(_maximise(_Regression(*map(np.array, zip(*regressions, strict=True)))))
 
     # Proportions that are all alike have no maximum, and their mean stands.
     best: dict[int, tuple[int, float, np.ndarray]] = {}
@@ -96,7 +96,7 @@ def _regression(
 
 @jit_for_one_core
 @jax.vmap
-def _climb(regression: _Regression) -> Fit:
+def _maximise(regression: _Regression) -> Fit:
     def log_likelihood(step: Array) -> Array:
         point = regression.start + regression.steps * step
         mean, precision = jax.nn.sigmoid(regression.design @ point[:3]), jnp.exp(point[3])

@@ -78,11 +78,13 @@ def fit_components(
     chosen = {key: key if r.peaks >= _MIN_PEAKS else (None, key[1]) for key, r in records.items()}
     fits = list(dict.fromkeys(chosen.values()))
     data = [
-        records[marker, kind] if marker else _pooled(r for k, r in records.items() if k[1] == kind)
+        records[marker, kind]
+        if marker
+        else _concatenate(r for k, r in records.items() if k[1] == kind)
         for marker, kind in fits
     ]
     problems = [_problem(found, kind) for found, (_, kind) in zip(data, fits, strict=True)]
-    values, errors, converged = map(np.asarray, _fit_all(_stacked(problems)))
+    values, errors, converged = map(np.asarray, _fit_all(_stack(problems)))
     for (marker, kind), done in zip(fits, converged, strict=True):
         if not done:
             raise FitError(
@@ -102,7 +104,7 @@ def fit_components(
     )
 
 
-def _pooled(records: Iterable[Records]) -> Records:
+def _concatenate(records: Iterable[Records]) -> Records:
     return Records(*map(np.concatenate, zip(*records, strict=True)))
 
 
@@ -149,7 +151,7 @@ def _problem(records: Records, component: str) -> _Problem:
     )
 
 
-def _stacked(problems: list[_Problem]) -> _Problem:
+def _stack(problems: list[_Problem]) -> _Problem:
     def padded(blocks: tuple[np.ndarray, ...]) -> np.ndarray:
         # Rounding the length up lets the compile cache serve data sets of about one size.
         length = -(-max(1, *(block.shape[1] for block in blocks)) // 512) * 512
@@ -159,8 +161,8 @@ def _stacked(problems: list[_Problem]) -> _Problem:
     return _Problem(padded(measured), padded(censored), np.stack(scales), np.stack(starts))
 
 
-def _constrained(point: Array, scales: Array) -> Array:
-    """Squares keep parameters in bounds, and make an optimum on a bound an ordinary one."""
+def _constrain(point: Array, scales: Array) -> Array:
+    """The parameters at a point. Squares keep them in bounds, and smooth an optimum on a bound."""
     a, _, c, d, drop_out, decay = point**2 * scales
     b = point[1] * scales[1]
     return jnp.stack([a, b, c, d + MIN_SD, _MAX_DROP_OUT * jnp.exp(-drop_out), decay])
@@ -183,10 +185,10 @@ def _fit_all(problem: _Problem) -> tuple[Array, Array, Array]:
     def objective(point: Array) -> Array:
         # Far too weak to move a fit that the data settle, this defines the ones that they do not.
         penalty = _RIDGE / 2 * jnp.sum((point - problem.start) ** 2)
-        return (_log_likelihood(_constrained(point, scales), problem) - penalty) / peaks
+        return (_log_likelihood(_constrain(point, scales), problem) - penalty) / peaks
 
     fit = maximise(objective, problem.start, tolerance=1e-5)
-    best = _constrained(fit.point, scales)
+    best = _constrain(fit.point, scales)
     # At a bound the surface need not curve down, and the error is only a guide.
     curvature = -jax.hessian(_log_likelihood)(best, problem) * jnp.outer(scales, scales)
     values, vectors = jnp.linalg.eigh(curvature)

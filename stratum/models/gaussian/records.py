@@ -28,7 +28,7 @@ class Place(NamedTuple):
     amplitude: Any
     """The dye's decayed amplitude, A exp(B size)."""
     level: Any
-    """Its A."""
+    """The A of that curve."""
     size: Any
     parent: Any
 
