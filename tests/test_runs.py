@@ -8,14 +8,11 @@ import pytest
 import toy
 
 import stratum
-from stratum.io.config import ANALYSES, Config, resolved
+from stratum.analyses.run import ANALYSES, read_config
 
-CONFIGS = [
-    own
-    for own in sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
-    if own.stem != "demo"
-]
-SIMULATED = [own for own in CONFIGS if "paper" not in own.stem]
+CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
+CONFIGS = [path for path in CONFIGS if path.stem != "demo"]
+SIMULATED = [path for path in CONFIGS if "paper" not in path.stem]
 STEPS = """
 calibration = "toy.json"
 frequencies = "freq.csv"
@@ -52,21 +49,16 @@ def test_a_run_keeps_its_tables_plots_settings_versions_and_digests(config, tmp_
         run["drawn"].profiles, tmp_path / "toy.json", tmp_path / "freq.csv", **options
     )
     pd.testing.assert_frame_equal(pd.read_csv(out / "noc/noc.csv"), direct.table, check_dtype=False)
-    for file in (
-        "noc/plot.png",
-        "noc/notes.csv",
-        "score/overview.csv",
-        "drawn/profiles.csv",
-        "report.html",
-    ):
+    for file in ("noc/plot.png", "noc/notes.csv", "score/overview.csv", "drawn/profiles.csv"):
         assert (out / file).stat().st_size
+    assert "<h2>score</h2>" in (out / "report.html").read_text(encoding="utf-8")
     assert (out / "config.toml").read_text() == STEPS
     assert not list(out.glob("*.partial"))
     record = json.loads((out / "run.json").read_text())
     step = record["steps"]["noc"]
     assert (step["settings"]["seed"], step["settings"]["theta"]) == (3, 0.01)
     assert step["applied"]["by_sample"]["sample1"]["threshold"]["M1"] == 8
-    assert set(step["sha256"].values()) == {own["sha256"] for own in step["inputs"]} - {""}
+    assert set(step["sha256"].values()) == {file["sha256"] for file in step["inputs"]} - {""}
     assert {"jax", "stratum-dna"} <= record["versions"].keys()
 
     stratum.run(config, out)
@@ -89,12 +81,20 @@ def test_a_run_keeps_its_tables_plots_settings_versions_and_digests(config, tmp_
         ("[noc]", "[nocs]", "no analysis 'nocs'"),
         ("seed = 3", "seed = 'three'", "seed cannot be 'three'"),
         ("seed = 3", "seed = true", "seed cannot be True"),
+        ("seed = 3", "seed = '3'", r"steps\.toml, \[noc\]: seed cannot be '3'$"),
+        ("seed = 3", "seed = 3.0", "seed cannot be 3.0"),
+        ("seed = 3", "theta = true", "theta cannot be True"),
+        ("seed = 3", "degradation = 1", "degradation cannot be 1"),
+        ("seed = 3", "progress = false", "no setting 'progress'"),
+        ('"@drawn.profiles"', '["freq.csv", "x.csv"]', r"profiles: there is no file .*x\.csv$"),
+        ("[score]", "[lr]\nevidence = [{ evidence = 1 }]\n[score]", "evidence: evidence cannot"),
         ("M1 = 7.5", "M1 = 'high'", "threshold cannot be"),
         ('profiles = "@drawn.profiles"', "", "needs the setting 'profiles'"),
         ("@drawn.profiles", "@drawn.profile", "did you mean 'profiles'"),
         ("@drawn.profiles", "@score", "no earlier step 'score'"),
         ("@drawn.profiles", "@drawn.genotypes", "profiles cannot be"),
         ('counts = "@noc"', 'counts = "@drawn"', "counts cannot be"),
+        ("seed = 3", "model = '@drawn'", "model cannot be '@drawn'"),
         ("amplitude = 2000", "amplitude = [1, 2, 3]", "amplitude cannot be"),
         ("freq.csv", "nist", "nor among the built-in"),
         ("freq.csv", "absent.csv", r"no file .*absent\.csv"),
@@ -125,14 +125,14 @@ def test_one_analysis_needs_no_table_and_objects_are_tables(config):
 relative = { relationship = "sibling", of = "A" }
 evidence = [{ evidence = "freq.csv", model = "euroformix" },
     { evidence = "freq.csv", calibration = "toy.json" }]""")
-    arguments = resolved(Config(config).steps["deconvolve"].arguments, {})
+    arguments = read_config(config).steps["deconvolve"].arguments({})
     assert arguments["relative"] == stratum.Relative("sibling", of="A")
-    assert [own.model.name for own in arguments["evidence"]] == ["euroformix", "gaussian"]
+    assert [profile.model.name for profile in arguments["evidence"]] == ["euroformix", "gaussian"]
 
 
 def test_the_configs_are_valid_and_cover_every_analysis(shared):
-    steps = [step for own in CONFIGS for step in Config(own, shared / "data").steps.values()]
-    assert {own.analysis for own in steps} == set(ANALYSES)
+    plans = [read_config(path, shared / "data") for path in CONFIGS]
+    assert {step.analysis for plan in plans for step in plan.steps.values()} == set(ANALYSES)
 
 
 @pytest.mark.slow
