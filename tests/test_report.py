@@ -18,7 +18,7 @@ PERSON = "\"'><iframe srcdoc=x></iframe><style>*{display:none}</style>$x^$"
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
-# This is the test's own, and reports what the browser made of the page.
+# The test adds this script, which records how the browser laid out the page.
 PROBE = """<script>addEventListener('load', () => { document.body.dataset.seen = [
     [...document.images].filter(image => image.naturalWidth > 500).length,
     performance.getEntriesByType('resource').length,
@@ -43,11 +43,8 @@ def case():
     drawn = stratum.simulate(
         toy.calibration(), toy.frequencies(), proportions=[1, 3], amplitude=3000
     )
-    return (
-        drawn.profiles.assign(sample=SAMPLE),
-        {PERSON: drawn.genotypes["person1"]},
-        toy.frequencies(),
-    )
+    people = {PERSON: drawn.genotypes["person1"]}
+    return drawn.profiles.assign(sample=SAMPLE), people, toy.frequencies()
 
 
 @pytest.fixture(scope="module")
@@ -61,38 +58,37 @@ def source(case, tmp_path_factory):
 def assert_inert(page):
     assert not {tag for tag, _ in page.tags} & {"script", "iframe", "link", "a"}
     assert [tag for tag, _ in page.tags].count("style") == 1
-    assert all(
-        own["src"].startswith("data:image/png") and set(own) == {"src", "alt"}
-        for tag, own in page.tags
-        if tag == "img"
-    )
+    for image in (attributes for tag, attributes in page.tags if tag == "img"):
+        assert image["src"].startswith("data:image/png") and set(image) == {"src", "alt"}
     assert SAMPLE in page.text
 
 
 def test_a_report_has_its_parts_and_nothing_that_runs(source):
     assert_inert(page := Page(source))
-    for text in (
-        f"Hp: {PERSON} + 1 unknown",
-        "Hd: 2 unknown",
-        "Profile",
-        "Kolmogorov-Smirnov p",
-        "Provenance",
-        "jax",
-        "research software",
-    ):
+    for text in (f"Hp: {PERSON} + 1 unknown", "Hd: 2 unknown", "Profile", "Kolmogorov-Smirnov p"):
         assert text in page.text
+    assert all(text in page.text for text in ("Provenance", "jax", "research software"))
     assert "could not be checked" not in page.text
 
 
 def test_a_count_is_reported_with_its_profile(case, tmp_path):
-    stratum.report(
-        stratum.noc(case[0], toy.calibration(), case[2], max_contributors=2), tmp_path / "noc.html"
-    )
+    result = stratum.noc(case[0], toy.calibration(), case[2], max_contributors=2)
+    stratum.report(result, tmp_path / "noc.html")
     assert_inert(page := Page((tmp_path / "noc.html").read_text(encoding="utf-8")))
-    assert all(
-        text in page.text
-        for text in ("Fit of 2 unknown", "max_contributors2", "threshold1 for all")
-    )
+    for text in ("Fit of 2 unknown", "max_contributors2", "threshold1 for all"):
+        assert text in page.text
+
+
+def test_a_check_that_fails_is_reported_as_text(case, tmp_path, monkeypatch):
+    def fail(subject):
+        raise stratum.FitError(PERSON)
+
+    result = stratum.lr(*case, poi=PERSON, contributors=2, calibration=toy.calibration())
+    monkeypatch.setattr(type(result.subjects[0]), "checked", fail)
+    stratum.report(result, tmp_path / "lr.html")
+    assert_inert(page := Page((tmp_path / "lr.html").read_text(encoding="utf-8")))
+    assert f"Hd: the fit could not be checked. {PERSON}" in page.text
+    assert [tag for tag, _ in page.tags].count("img") == 2
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
@@ -103,18 +99,11 @@ def test_chromium_shows_the_names_as_text(source, tmp_path):
     (tmp_path / "page.html").write_text(
         bare.replace("</body>", f"{PROBE}</body>"), encoding="utf-8"
     )
-    flags = [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-        "dump-dom",
-    ]
+    flags = ["headless", "no-first-run", "dump-dom", "disable-gpu", "disable-quic", "disable-sync"]
+    flags += ["disable-background-networking", "disable-component-update"]
     flags += [f"user-data-dir={tmp_path / 'browser'}", "window-size=1100,800"]
-    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("no-sandbox")
     command = [CHROMIUM, *(f"--{flag}" for flag in flags), (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(
         command, capture_output=True, encoding="utf-8", timeout=120, check=True
