@@ -33,12 +33,12 @@ class Displayed:
     """A result that shows as a heading and a table."""
 
     inputs: pd.DataFrame = Record().inputs_table()
-    """What was read for it: `kind, file, layout, samples, markers, values, sha256`."""
+    """The files that were read: `kind, file, layout, samples, markers, values, sha256`."""
     notes: pd.DataFrame
     """What was dropped or assumed, in reading and afterwards."""
 
     arguments: Mapping[str, Any] = MappingProxyType({})
-    """Those of the call that are names and numbers, with their defaults."""
+    """The call's arguments that are text, numbers or paths, defaults included."""
     drawable = True
     """Whether `plot` has anything to show."""
 
@@ -46,7 +46,7 @@ class Displayed:
         raise NotImplementedError
 
     def destination(self, path: str | Path) -> str | Path:
-        """This path, unless it is one of the inputs."""
+        """Return `path`, or raise if writing there would replace one of the inputs."""
         check_destination(path, self.inputs["file"])
         return path
 
@@ -66,12 +66,12 @@ class Displayed:
 
 
 def grouped_notes(notes: pd.DataFrame, samples: int | None = None) -> list[str]:
-    """Each note once, with its markers and, in a batch of so many `samples`, whose it is."""
+    """One line for each distinct note, naming its markers and which of the `samples` have it."""
     lines = []
-    for note, own in notes.groupby("note", sort=False):
-        place = _listed([marker for marker in own["marker"].unique() if marker != ALL], 8)
-        names = [name for name in own.iloc[:, 0].unique() if name not in (ALL, "inputs")]
-        if own.shape[1] > 2 and names:
+    for note, rows in notes.groupby("note", sort=False):
+        place = _listed([marker for marker in rows["marker"].unique() if marker != ALL], 8)
+        names = [name for name in rows.iloc[:, 0].unique() if name not in (ALL, "inputs")]
+        if rows.shape[1] > 2 and names:
             whose = "every sample" if len(names) == samples else _listed(names, 5)
             place = f"{place} in {whose}" if place else whose
         lines.append(f"{place}: {note}" if place else str(note))
@@ -79,29 +79,30 @@ def grouped_notes(notes: pd.DataFrame, samples: int | None = None) -> list[str]:
 
 
 def _listed(names: list[str], most: int) -> str:
-    many = len(names) > most + 1
-    return ", ".join(names[: most if many else None]) + f" and {len(names) - most} more" * many
+    if len(names) > most + 1:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return ", ".join(names)
 
 
 def analysis(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run an analysis on its `device`, and keep on its result what the readers put on record."""
+    """Run an analysis on its `device`, and give its result `inputs`, `notes` and `arguments`."""
 
     @wraps(function)
     def recorded(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         with recording() as record, _device_of(options):
             result = function(*arguments, **options)
-        notes, own = record.notes_table(), getattr(result, "notes", None)
-        if own is not None:
-            notes = notes.reindex(columns=own.columns, fill_value="inputs").drop_duplicates()
-            notes = pd.DataFrame([*notes.to_numpy(), *own.to_numpy()], columns=own.columns)
+        notes, result_notes = record.notes_table(), getattr(result, "notes", None)
+        if result_notes is not None:
+            columns = result_notes.columns
+            notes = notes.reindex(columns=columns, fill_value="inputs").drop_duplicates()
+            notes = pd.DataFrame([*notes.to_numpy(), *result_notes.to_numpy()], columns=columns)
         # Results are frozen.
         vars(result).update(inputs=record.inputs_table(), notes=notes)
         call = signature(function).bind(*arguments, **options)
         call.apply_defaults()
         given = call.arguments | call.arguments.get("options", {})
-        vars(result)["arguments"] = {
-            k: v for k, v in given.items() if k not in _HOW and _is_plain(v)
-        }
+        shown = {key: value for key, value in given.items() if key not in _HOW and _is_plain(value)}
+        vars(result)["arguments"] = shown
         return result
 
     return recorded
@@ -114,7 +115,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _device_of(options: Mapping[str, Any]) -> AbstractContextManager[Any]:
-    """On a cluster, it is the workers that must have the device."""
+    """Switch to the `device` option, unless there is a scheduler: its workers then do so."""
     if options.get("device") is None or options.get("scheduler") is not None:
         return nullcontext()
     from stratum.runtime.devices import on_device  # Reading and binning do without JAX.

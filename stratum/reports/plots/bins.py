@@ -16,17 +16,17 @@ _MOST_LABELS = 40
 def plot_bins(
     sizes: pd.DataFrame, quality: pd.DataFrame, bins: Mapping[str, Sequence[Sequence]]
 ) -> Figure:
-    """A row a marker. A bin is a name, a size, and its reach to the left and right."""
+    """One row of panels for each marker. A bin is (name, size, bp below it, bp above it)."""
     figure = Page(13, 0.6 + 2.3 * len(quality))
     grid = figure.subplots(len(quality), 2, width_ratios=[2, 1], squeeze=False)
     for (left, right), (marker, row) in zip(grid, quality.iterrows(), strict=True):
-        own = sizes[sizes["marker"] == marker]
+        calls = sizes[sizes["marker"] == marker]
         for _, size, below, above in bins[marker]:
             left.axvspan(size - below, size + above, color=_BIN, lw=0)
             right.axhspan(size - below, size + above, color=_BIN, lw=0)
-        low, high = own["size"].min() - 2, own["size"].max() + 2
+        low, high = calls["size"].min() - 2, calls["size"].max() + 2
         edges = np.arange(low, high, max(0.1, round((high - low) / 500, 1))) + 0.005
-        left.stairs(np.histogram(own["size"], edges)[0], edges, fill=True, color=INK, zorder=2)
+        left.stairs(np.histogram(calls["size"], edges)[0], edges, fill=True, color=INK, zorder=2)
         left.set_yscale("function", functions=(lambda y: np.sign(y) * np.sqrt(abs(y)), np.square))
         left.set(xlim=(low, high), ylabel="sizes", ylim=(0, None))
         names = left.secondary_xaxis("top")
@@ -35,22 +35,23 @@ def plot_bins(
             if not labelled or named[1] - labelled[-1][1] > (high - low) / _MOST_LABELS:
                 labelled.append(named)
         left.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        names.set_xticks(
-            [b[1] for b in labelled], [b[0] for b in labelled], size=7, parse_math=False
-        )
+        ticks = [named[1] for named in labelled]
+        names.set_xticks(ticks, [named[0] for named in labelled], size=7, parse_math=False)
         title = f"{marker}: repeat {row['repeat']}, S_w {row['s_w']:.2f} ({row['grade']})"
         left.set_title(title, loc="left", size=10, parse_math=False)
 
-        own = own.sort_values("size")
-        ranks, doubtful = np.arange(len(own)), own["flag"].isin(["uncertain", "outlier"]).to_numpy()
+        calls = calls.sort_values("size")
+        ranks, doubtful = (
+            np.arange(len(calls)),
+            calls["flag"].isin(["uncertain", "outlier"]).to_numpy(),
+        )
         shown = {}
-        if (own["raw"] != own["size"]).any():
-            shown["as measured"] = right.plot(ranks, own["raw"], ".", color="0.7", ms=2)[0]
-        shown["as binned"] = right.plot(ranks, own["size"], ".", color=INK, ms=2)[0]
+        if (calls["raw"] != calls["size"]).any():
+            shown["as measured"] = right.plot(ranks, calls["raw"], ".", color="0.7", ms=2)[0]
+        shown["as binned"] = right.plot(ranks, calls["size"], ".", color=INK, ms=2)[0]
         if doubtful.any():
-            shown["doubtful"] = right.plot(
-                ranks[doubtful], own["size"][doubtful], ".", color=DYES["R"], ms=4
-            )[0]
+            points = ranks[doubtful], calls["size"][doubtful]
+            shown["doubtful"] = right.plot(*points, ".", color=DYES["R"], ms=4)[0]
         right.set(ylim=(low, high), ylabel="size (bp)")
         legend(right, shown, loc="upper left", markerscale=2)
         plain(left)
@@ -66,9 +67,9 @@ def plot_quality(quality: pd.DataFrame, limits: Sequence[float]) -> Figure:
     groups, shown = dict(list(quality.groupby("repeat"))), {}
     colours = np.resize(COLOURS, len(groups)).tolist()
     edges = np.arange(0, max(0.6, quality["s_w"].max()) + 0.025, 0.025).tolist()
-    left.hist([own["s_w"] for own in groups.values()], edges, stacked=True, color=colours)
-    for (repeat, own), colour in zip(groups.items(), colours, strict=True):
-        shown[f"{repeat} bp repeats"] = right.scatter(own["largest"], own["drift"], 14, colour)
+    left.hist([rows["s_w"] for rows in groups.values()], edges, stacked=True, color=colours)
+    for (repeat, rows), colour in zip(groups.items(), colours, strict=True):
+        shown[f"{repeat} bp repeats"] = right.scatter(rows["largest"], rows["drift"], 14, colour)
     for limit in limits:
         left.axvline(limit, color="0.5", linestyle=":")
     left.set(xlabel="S_w, with the limits of the grades", ylabel="markers")

@@ -11,32 +11,31 @@ from stratum.reports.plots.mixtures import plot_uniformity
 from stratum.reports.plots.page import COLOURS, DYES, INK, MAX_ROWS, Page, legend, plain
 
 _LOWEST = -12.0
-"""Lower LRs are drawn here."""
+"""A log10 LR below this is drawn at this value."""
 _MOST_POINTS = 500
 _NAMED = 8
 
 
 def plot_search(table: pd.DataFrame) -> Figure:
-    """A row for each of the first samples, whose LRs are in falling order."""
+    """One row of LRs for each of the first samples. `table` has each sample's highest first."""
     samples = table["sample"].unique()[:MAX_ROWS]
     figure = Page(7.5 + 0.075 * max(map(len, samples)), 1.4 + 0.45 * len(samples))
     axes, groups = figure.subplots(), table.groupby("sample")
     for row, sample in enumerate(samples):
-        own = groups.get_group(sample)
-        values = own["log10_lr"].dropna().clip(lower=_LOWEST)
+        hits = groups.get_group(sample)
+        values = hits["log10_lr"].dropna().clip(lower=_LOWEST)
         shown = values.iloc[_ranks(len(values))]
         axes.scatter(shown, np.full(len(shown), row), 14, np.where(shown > 0, INK, "0.7"), lw=0)
         for rank, (at, value) in enumerate(values[values > 1][:_NAMED].items()):
             offset = (0, -10 if rank % 2 else 4)
             style = {"textcoords": "offset points", "ha": "center", "size": 7, "parse_math": False}
-            axes.annotate(own["reference"][at], (value, row), offset, **style)  # type: ignore[arg-type]
+            axes.annotate(hits["reference"][at], (value, row), offset, **style)  # type: ignore[arg-type]
         if values.empty:
-            axes.text(
-                0.2, row, own["status"].iloc[0][:50], va="center", style="italic", parse_math=False
-            )
+            status = hits["status"].iloc[0][:50]
+            axes.text(0.2, row, status, va="center", style="italic", parse_math=False)
     axes.axvline(0, color="0.3", linewidth=0.8)
     axes.set_yticks(range(len(samples)), samples, size=8, parse_math=False)
-    more = f", in the first {len(samples)} samples" * (len(samples) < groups.ngroups)
+    more = f", in the first {len(samples)} samples" if len(samples) < groups.ngroups else ""
     axes.set(ylim=(len(samples) - 0.4, -0.6), title=f"Each reference's LR{more}")
     axes.set_xlabel(f"log10 LR (those below {_LOWEST:g} are drawn there)")
     plain(axes)
@@ -44,7 +43,7 @@ def plot_search(table: pd.DataFrame) -> Figure:
 
 
 def _ranks(count: int) -> np.ndarray:
-    """All of the first, and ever fewer of the rest."""
+    """Which of `count` sorted values to draw: all the top ranks, and a thinning share of others."""
     if count <= _MOST_POINTS:
         return np.arange(count)
     spread = np.r_[np.geomspace(1, count, _MOST_POINTS), np.linspace(1, count, _MOST_POINTS)]
@@ -83,15 +82,14 @@ def plot_validation(
     tippett, curve, honesty, drop_outs, fit, versus = panels = figure.subplots(2, 3).ravel()
     colours, curves = dict(zip(summary.index, COLOURS, strict=False)), {}
     for model, colour in colours.items():
-        own = comparisons[comparisons["model"] == model]
-        true, false = own[own["contributor"]], own[~own["contributor"]]
+        lrs = comparisons[comparisons["model"] == model]
+        true, false = lrs[lrs["contributor"]], lrs[~lrs["contributor"]]
         _share_above(tippett, true["log10_lr"], color=colour)
         _share_above(tippett, false["log10_lr"], color=colour, linestyle="--")
         rates, row = roc.loc[model], summary.loc[model]
         label = f"{model}: {row['auc']:.3f} ({row['auc_low']:.3f} to {row['auc_high']:.3f})"
-        curves[label] = curve.plot(
-            rates["false_positive_rate"], rates["true_positive_rate"], c=colour
-        )[0]
+        points = rates["false_positive_rate"], rates["true_positive_rate"]
+        curves[label] = curve.plot(*points, c=colour)[0]
         bands = calibration.loc[model]
         shares = bands[["implied", "contributors"]].div(bands["comparisons"], axis=0)
         honesty.plot(shares["implied"], shares["contributors"], "o-", color=colour, ms=4, lw=1)
@@ -100,30 +98,21 @@ def plot_validation(
             both = paired[[summary.index[0], model]].clip(lower=_LOWEST)
             versus.scatter(*both.to_numpy().T, 8, colour, lw=0)
 
-    tippett.set(
-        title="Contributors, and others (dashed)", xlabel="log10 LR", ylabel="share at or above"
-    )
+    tippett.set_title("Contributors, and others (dashed)")
+    tippett.set(xlabel="log10 LR", ylabel="share at or above")
     tippett.set_xlim(left=max(_LOWEST, comparisons["log10_lr"].min() - 0.5))
-    curve.set(
-        title="ROC, with AUC and 95% interval",
-        xlabel="false positive rate",
-        ylabel="true positive rate",
-    )
+    curve.set_title("ROC, with AUC and 95% interval")
+    curve.set(xlabel="false positive rate", ylabel="true positive rate")
     legend(curve, curves, loc="lower right")
     honesty.plot([0, 1], [0, 1], color="0.75", linewidth=1, zorder=0)
-    honesty.set(
-        title="Calibration, by band of LR",
-        xlabel="share of contributors that the LRs imply",
-        ylabel="share found",
-    )
+    honesty.set_title("Calibration, by band of LR")
+    honesty.set(xlabel="share of contributors that the LRs imply", ylabel="share found")
     drop_outs.axhline(0, color="0.75", linewidth=1, zorder=0)
-    drop_outs.set(
-        title="Contributors by drop-outs", xlabel="allele copies without a peak", ylabel="log10 LR"
-    )
+    drop_outs.set_title("Contributors by drop-outs")
+    drop_outs.set(xlabel="allele copies without a peak", ylabel="log10 LR")
     drop_outs.locator_params("x", integer=True)
-    plot_uniformity(
-        fit, {m: p_values[p_values.index.get_level_values("model") == m] for m in colours}
-    )
+    models = p_values.index.get_level_values("model")
+    plot_uniformity(fit, {model: p_values[models == model] for model in colours})
     fit.set(title="Fit of each sample under Hd", ylabel="Kolmogorov-Smirnov p")
     versus.axline((0, 0), slope=1, color="0.75", linewidth=1, zorder=0)
     versus.set(title="Model against model", ylabel="log10 LR of the others")

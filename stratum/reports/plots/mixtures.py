@@ -12,14 +12,14 @@ _MOST_MARKERS = 60
 
 
 def plot_deconvolution(genotypes: pd.DataFrame, proportions: pd.Series) -> Figure:
-    """A panel a contributor, and a bar a marker, divided among its three likeliest genotypes."""
+    """One panel for each contributor, with a bar of each marker's three likeliest genotypes."""
     markers = list(genotypes["marker"].unique())[:_MOST_MARKERS]
     figure = Page(1.2 + 3 * len(proportions), 1.3 + 0.25 * len(markers))
     panels = figure.subplots(1, len(proportions), sharey=True, squeeze=False)[0]
     for axes, (name, share) in zip(panels, proportions.items(), strict=True):
-        own = genotypes[(genotypes["contributor"] == name) & genotypes["marker"].isin(markers)]
+        possible = genotypes[(genotypes["contributor"] == name) & genotypes["marker"].isin(markers)]
         axes.barh(range(len(markers)), 1, color="0.93")
-        for marker, rows in own.groupby("marker"):
+        for marker, rows in possible.groupby("marker"):
             row, chances = markers.index(marker), rows["probability"].to_numpy()[: len(_SHADES)]
             starts = np.cumsum(chances) - chances
             axes.barh(row, chances, left=starts, color=_SHADES, edgecolor="w")
@@ -51,8 +51,8 @@ def plot_fit(peaks: pd.DataFrame, parts: pd.DataFrame, p_value: float, title: st
     main = parts.idxmax(axis=1).where(peaks["expected"] > lowest / 10, "background")
     shown = {}
     for name in [name for name in colours if (main == name).any()]:
-        own = main == name
-        shown[name] = axes.scatter(expected[own], peaks["height"][own], 12, color=colours[name])
+        points = expected[main == name], peaks["height"][main == name]
+        shown[name] = axes.scatter(*points, 12, color=colours[name])
     if odd.any():
         ring = {"facecolors": "none", "edgecolors": DYES["R"]}
         shown["outlier"] = axes.scatter(expected[odd], peaks["height"][odd], 70, **ring)  # type: ignore[arg-type]
@@ -74,8 +74,9 @@ def _plot_stacks(axes: Axes, peaks: pd.DataFrame, parts: pd.DataFrame, colours: 
     peaks = peaks.assign(code=codes).sort_values("code", kind="stable")
     x, bottom = np.arange(len(peaks)) + 2 * peaks["code"], 0
     shown: dict[str, object] = {}
-    for name, own in parts.loc[peaks.index].items():
-        shown[name], bottom = axes.bar(x, own, 0.9, bottom, color=colours[name]), bottom + own
+    for name, heights in parts.loc[peaks.index].items():
+        shown[name] = axes.bar(x, heights, 0.9, bottom, color=colours[name])
+        bottom = bottom + heights
     shown["observed"] = axes.scatter(x, peaks["height"], 8, color="k", zorder=3)
     if len(markers) <= _MOST_MARKERS:
         middles = x.groupby(peaks["code"]).mean()
@@ -90,6 +91,7 @@ def plot_uniformity(axes: Axes, values: dict[str, pd.Series]) -> None:
     reach = 1.358 / np.sqrt(max(1, *map(len, values.values())))
     axes.fill_between([0, 1], [-reach, 1 - reach], [reach, 1 + reach], color="0.93")
     axes.plot([0, 1], [0, 1], color="0.75", linewidth=1)
-    for own, colour in zip(values.values(), COLOURS, strict=False):
-        axes.plot((np.arange(len(own)) + 0.5) / len(own), np.sort(own), ".", color=colour, ms=4)
+    for chances, colour in zip(values.values(), COLOURS, strict=False):
+        quantiles = (np.arange(len(chances)) + 0.5) / len(chances)
+        axes.plot(quantiles, np.sort(chances), ".", color=colour, ms=4)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="uniform quantile")

@@ -32,7 +32,7 @@ def plain(axes: Axes) -> None:
 
 
 def legend(axes: Axes | Figure, shown: Mapping[str, Any], **options: Any) -> None:
-    """Its names are users' text, and so are not read as mathematics."""
+    """Add a legend whose labels are drawn as written, even if a user's name has `$` in it."""
     box = axes.legend(shown.values(), shown.keys(), frameon=False, fontsize=8, **options)
     for text in box.get_texts():
         text.set_parse_math(False)

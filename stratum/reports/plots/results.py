@@ -75,7 +75,7 @@ def plot_likelihood_ratio(by_marker: pd.Series, proportions: pd.DataFrame, title
     right.barh(
         places, proportions["estimate"], xerr=proportions["standard_error"].fillna(0), color=colours
     )
-    right.set_yticks(places, [": ".join(own) for own in proportions.index], parse_math=False)
+    right.set_yticks(places, list(map(": ".join, proportions.index)), parse_math=False)
     right.set(xlabel="mixture proportion, with its standard error", xlim=(0, 1))
     right.invert_yaxis()
     for axes in (left, right):
@@ -100,6 +100,7 @@ def plot_draws(draws: pd.DataFrame, title: str) -> Figure:
         axes.spines[["top", "right", "left"]].set_visible(False)
     for axes in grid[len(names) :]:
         axes.remove()
-    shown = f" (the first {len(names)} of {varying.shape[1]})" * (varying.shape[1] > len(names))
-    figure.suptitle(f"Posterior of {title}{shown}", parse_math=False)
+    if varying.shape[1] > len(names):
+        title += f" (the first {len(names)} of {varying.shape[1]})"
+    figure.suptitle(f"Posterior of {title}", parse_math=False)
     return figure
