@@ -66,10 +66,8 @@ def test_sequences_from_calibration_to_an_lr(run, tmp_path):
     assays.KIT.to_csv("kit.csv", index=False)
     source = "--calibration true.json --frequencies seq.csv"
     assert run(f"simulate {source} --samples 40 --out one")[0] == 0
-    assert (
-        run(f"simulate {source} --proportions 1:3 --replicates 2 --amplitude 2000 --out two")[0]
-        == 0
-    )
+    mixture = "--proportions 1:3 --replicates 2 --amplitude 2000"
+    assert run(f"simulate {source} {mixture} --out two")[0] == 0
     training = "one/profiles.csv --genotypes one/genotypes.csv --donors one/donors.csv"
     assert run(f"calibrate {training} --out cal.json --plot cal.png")[0] == 0
     code, said = run(
@@ -78,17 +76,9 @@ def test_sequences_from_calibration_to_an_lr(run, tmp_path):
         "--calibration cal.json --kit kit.csv --stutter back --out lr.json --plot lr.png"
     )
     assert (code, "Hp: person2 + person1" in said, "theta 0.02" in said) == (0, True, True)
-    twin = stratum.lr(
-        *("two/profiles.csv", "two/genotypes.csv", "seq.csv"),
-        **{
-            "poi": "person1",
-            "known": "person2",
-            "contributors": 2,
-            "theta": 0.02,
-            "kit": "kit.csv",
-        },
-        **{"samples": ["sample1a", "sample1b"], "calibration": "cal.json", "stutter": "back"},
-    )
+    options = {"poi": "person1", "known": "person2", "contributors": 2, "theta": 0.02}
+    options |= {"samples": ["sample1a", "sample1b"], "calibration": "cal.json", "stutter": "back"}
+    twin = stratum.lr("two/profiles.csv", "two/genotypes.csv", "seq.csv", kit="kit.csv", **options)
     assert json.loads((tmp_path / "lr.json").read_text()) == twin.to_json()
     assert twin.log10_lr > 5
 
@@ -174,6 +164,7 @@ def test_help_imports_no_jax_and_importing_changes_no_setting():
     program = (
         "import sys, stratum.cli; assert 'jax' not in sys.modules;"
         "import jax; before = dict(jax.config.values); from stratum import *;"
+        "assert not {'pydantic', 'jinja2'} & set(sys.modules);"
         "assert all(jax.config.values[key] == value for key, value in before.items())"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -216,7 +207,5 @@ def test_the_questions_after_the_lr(run, tmp_path):
     (tmp_path / "sim" / "joint.csv").write_text(rows + "../cal.json")
     assert "also an input" in run(f"{joint} --out cal.json")[1]
     assert run(f"{joint} --out lr.json")[0] == 0
-    assert json.loads((tmp_path / "lr.json").read_text())["settings"]["samples"] == [
-        "sample1",
-        "sample2",
-    ]
+    settings = json.loads((tmp_path / "lr.json").read_text())["settings"]
+    assert settings["samples"] == ["sample1", "sample2"]

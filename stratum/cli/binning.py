@@ -15,6 +15,10 @@ def _output(text: str) -> Any:
     return Option(help=text, rich_help_panel="Further output")
 
 
+def _naming(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Names")
+
+
 def bin(
     sizes: Annotated[list[Path], Argument(help="GeneMapper, long or wide tables of sizes.")],
     out: Annotated[Path, Option(help="The CSV to write, with a row a size.")],
@@ -36,20 +40,11 @@ def bin(
     drift: Annotated[bool, Option(help="For least-squares: let the spacing differ.")] = True,
     bins: Annotated[Path | None, Option(help="From --save-bins: keep their labels.")] = None,
     ladder: Annotated[
-        list[str] | None,
-        Option(
-            help="Part of the name of samples that have alleles. Repeatable.",
-            rich_help_panel="Names",
-        ),
+        list[str] | None, _naming("Part of the name of samples that have alleles. Repeatable.")
     ] = None,
-    controls: Annotated[
-        Path | None, Option(help="Genotypes of some of the samples.", rich_help_panel="Names")
-    ] = None,
+    controls: Annotated[Path | None, _naming("Genotypes of some of the samples.")] = None,
     names: Annotated[
-        str | None,
-        Option(
-            help="A GeneMapper bins file, a kit table or a built-in kit.", rich_help_panel="Names"
-        ),
+        str | None, _naming("A GeneMapper bins file, a kit table or a built-in kit.")
     ] = None,
     save_bins: Annotated[Path | None, _output("The bins, as JSON, for later plates.")] = None,
     quality: Annotated[Path | None, _output("A CSV with a row a marker.")] = None,
@@ -73,18 +68,12 @@ def bin(
 
     if run and no_runs:
         raise InputError("give either --run or --no-runs")
-    exports = given(
-        genepop=genepop,
-        genalex=genalex,
-        structure=structure,
-        genemapper_bins=genemapper_bins,
-        genemapper_panels=genemapper_panels,
-    )
+    exports = given(genepop=genepop, genalex=genalex, structure=structure)
+    exports |= given(genemapper_bins=genemapper_bins, genemapper_panels=genemapper_panels)
     tables = given(quality=quality, summary=summary, runs=shifts)
     others = [*exports.values(), *tables.values(), *filter(None, [save_bins])]
-    check_outputs(
-        [out, *others], [plot, quality_plot], [*sizes, *(repeat or []), bins, controls, names]
-    )
+    inputs = [*sizes, *(repeat or []), bins, controls, names]
+    check_outputs([out, *others], [plot, quality_plot], inputs)
     result = stratum.bin(
         sizes,
         repeat=_repeats(repeat or []),
@@ -92,9 +81,8 @@ def bin(
         run=run or not no_runs,
         off_lattice=off_lattice,
         drift=drift,
-        **given(
-            sample_column=sample_column, bins=bins, ladders=ladder, controls=controls, names=names
-        ),
+        **given(sample_column=sample_column, bins=bins),
+        **given(ladders=ladder, controls=controls, names=names),
     )
     # Whatever can fail is done before anything is written.
     texts = {

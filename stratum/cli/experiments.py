@@ -28,7 +28,7 @@ def run(
     )
     typer.echo(repr(result))
     tell(f"Wrote {out / 'report.html'}")
-    for name, own in result.results.items():
-        rows = getattr(own, "comparisons", getattr(own, "table", {}))
+    for name, step_result in result.results.items():
+        rows = getattr(step_result, "comparisons", getattr(step_result, "table", {}))
         if "status" in rows:
             tell_failures(rows["status"], f"rows of [{name}] have no result")

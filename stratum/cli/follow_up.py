@@ -1,4 +1,4 @@
-"""The commands for what an analyst asks after the LR."""
+"""The commands that follow up an LR: deconvolve, diagnose, search and non-contributors."""
 
 from pathlib import Path
 from typing import Annotated, Any

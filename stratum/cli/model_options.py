@@ -63,12 +63,10 @@ def takes_model(fitted: bool = True) -> Callable[[Command], Command]:
             model = {name: arguments.pop(name) for name in options}
             command(**arguments, **given(**model | {"threshold": thresholds(model["threshold"])}))
 
-        own = signature(command)
-        added = [
-            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=a)
-            for n, a in options.items()
-        ]
-        run.__signature__ = own.replace(parameters=[*list(own.parameters.values())[:-1], *added])  # type: ignore[attr-defined]
+        *parameters, _ = signature(command).parameters.values()  # The last is `**model`.
+        for name, hint in options.items():
+            parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)]
+        run.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
         run.__annotations__ = command.__annotations__ | options
         return run
 

@@ -7,8 +7,10 @@ from typer import Argument, Option
 
 from stratum.errors import InputError
 
-Profiles = Annotated[list[Path], Argument(help="Exports or folders: CSV, TSV, xlsx or gzip.")]
-Frequencies = Annotated[str, Option(help="An allele frequency table, or a built-in name.")]
+_EXPORTS = Argument(help="Exports or folders: CSV, TSV, xlsx or gzip.")
+_FREQUENCIES = Option(help="An allele frequency table, or a built-in name.")
+Profiles = Annotated[list[Path], _EXPORTS]
+Frequencies = Annotated[str, _FREQUENCIES]
 Known = Annotated[list[str] | None, Option(help="A known contributor. Repeatable.")]
 Typed = Annotated[
     list[str] | None, Option(help="A non-contributor who counts towards theta. Repeatable.")
@@ -30,8 +32,6 @@ Saturation = Annotated[
 ]
 PoolDyes = Annotated[bool, Option("--pool-dyes", help="Fit one amplitude curve to all dyes.")]
 Plot = Annotated[Path | None, Option(help="Also draw the result, as PNG, PDF or SVG.")]
-
-
 Threshold = Annotated[
     list[str] | None,
     Option(
@@ -55,16 +55,12 @@ Relationship = Annotated[
     str | None, Option(help="An unknown is a sibling, parent, cousin... or has chances k0,k1,k2.")
 ]
 RelativeOf = Annotated[str | None, Option("--relative-of", help="Whose relative that is.")]
-Evidence = Annotated[
-    list[Path] | None, Argument(help="Exports or folders: CSV, TSV, xlsx or gzip.")
-]
+Evidence = Annotated[list[Path] | None, _EXPORTS]
 Joint = Annotated[
     Path | None,
     Option(help="In place of exports, a table with a row for each profile and its model."),
 ]
-JointFrequencies = Annotated[
-    str | None, Option(help="An allele frequency table, or a built-in name.")
-]
+JointFrequencies = Annotated[str | None, _FREQUENCIES]
 SameProportions = Annotated[
     bool, Option("--same-proportions", help="The joint profiles are of one extract.")
 ]

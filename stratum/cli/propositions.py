@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def evidence_of(files: list[Path] | None, joint: Path | None) -> tuple[Any, list[Any]]:
-    """The evidence, and whatever among its sources could be a file."""
+    """The evidence, and the possible paths of its inputs, which no output may replace."""
     if bool(files) == bool(joint):
         raise InputError("give either files of evidence, or a table of profiles as --joint")
     if joint is None:

@@ -1,4 +1,4 @@
-"""The command that shows what stratum makes of a file."""
+"""The command that shows what is read from a file."""
 
 from pathlib import Path
 from typing import Annotated

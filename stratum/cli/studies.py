@@ -53,17 +53,10 @@ def validate(
     """Compare every reference with every sample, and set the LRs against the truth."""
     from stratum.analyses.compare import FILES
 
-    check_output_folder(
-        out, FILES, inputs=[*profiles, references, frequencies, truth, *model.values()]
-    )
+    check_output_folder(out, FILES, [*profiles, references, frequencies, truth, *model.values()])
     use_caches()
-    options = given(
-        max_contributors=max_contributors,
-        samples=sample,
-        theta=theta,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    options = given(max_contributors=max_contributors, samples=sample, theta=theta)
+    options |= given(workers=workers, scheduler=scheduler)
     with resumable(out) as checkpoint:
         result = stratum.validate(
             profiles,
@@ -94,7 +87,7 @@ def compare(
 
     if name and not len(set(name)) == len(name) == len(studies):
         raise InputError("give each study a --name of its own, or give none")
-    check_output_folder(out, FILES, inputs=[*studies, *(own / FILES[0] for own in studies)])
+    check_output_folder(out, FILES, inputs=[*studies, *(study / FILES[0] for study in studies)])
     result = stratum.compare(dict(zip(name, studies, strict=True)) if name else studies)
     finish(result, out, None)
     typer.echo(f"\n{result.differences.round(4).to_string()}")

@@ -119,7 +119,8 @@ def select(
     finish(result, out, None)
     tell_notes(result.notes)
     if result.for_mixtures:
-        tell("To calibrate: " + " ".join(f"--candidate {own.name}" for own in result.for_mixtures))
+        flags = (f"--candidate {selected.name}" for selected in result.for_mixtures)
+        tell(f"To calibrate: {' '.join(flags)}")
 
 
 def readings(

@@ -33,11 +33,10 @@ def score(
     check_outputs([], [plot], inputs=[counts, truth, *(profiles or [])])
     result = stratum.score(counts, truth, profiles or None)
     finish(result, None, plot)
-    for table in [
-        result.confusion,
-        result.by_contributors,
-        *([result.by_decay] if profiles else []),
-    ]:
+    tables = [result.confusion, result.by_contributors]
+    if profiles:
+        tables.append(result.by_decay)
+    for table in tables:
         typer.echo(f"\n{table.round(3).to_string()}")
 
 
