@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stratum.analyses.calibrate import Calibration, calibrate, read_calibration
+    from stratum.analyses.calibrate import calibrate
     from stratum.analyses.compare import Validation, compare
     from stratum.analyses.counts import ContributorCounts
     from stratum.analyses.deconvolve import Deconvolution, deconvolve
@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from stratum.binning.bin import bin
     from stratum.binning.result import Binning
     from stratum.binning.saved import Bins, read_bins
+    from stratum.cases.calibration import Calibration, read_calibration
     from stratum.cases.model_choice import choose_model
-    from stratum.cases.profiles import Profile
+    from stratum.cases.profiles import Profile, observe_jointly
     from stratum.cases.single_sources import peak_records
     from stratum.components.candidate import Candidate, Form
     from stratum.components.catalogue import CANDIDATES
@@ -35,16 +36,19 @@ if TYPE_CHECKING:
     from stratum.genetics.genotypes import Proposition
     from stratum.genetics.relatives import Relative
     from stratum.genetics.stutter import stutter_coefficients
+    from stratum.inference.evidence import MixtureParameters
     from stratum.inference.nuts import Sampling
     from stratum.inference.posterior import Posterior
     from stratum.io.frequencies import read_frequencies
     from stratum.io.genotypes import read_database, read_genotypes
     from stratum.io.population_files import read_population_file
     from stratum.io.profiles import read_profiles
-    from stratum.models.base import MixtureParameters, SignalModel
+    from stratum.models.base import SignalModel
     from stratum.models.depth.custom import PeakModel
     from stratum.models.depth.parameters import LogNormal
     from stratum.models.gaussian.filters import Filters
+    from stratum.models.likelihood import Likelihood
+    from stratum.models.stacking import stack
     from stratum.reports.page import report
     from stratum.runtime.compiling import enable_compile_cache, jit_for_one_core
     from stratum.selection.ranking import Selection
@@ -55,14 +59,15 @@ if TYPE_CHECKING:
 _MODULES = {
     "binning.result": ["Binning"],
     "binning.bin": ["bin"],
-    "analyses.calibrate": ["Calibration", "calibrate", "read_calibration"],
+    "analyses.calibrate": ["calibrate"],
+    "cases.calibration": ["Calibration", "read_calibration"],
     "analyses.read": ["Contents", "read"],
     "analyses.counts": ["ContributorCounts"],
     "analyses.deconvolve": ["Deconvolution", "deconvolve"],
     "analyses.demo": ["demo"],
     "analyses.diagnose": ["Diagnostics", "diagnose"],
     "inference.posterior": ["Posterior"],
-    "cases.profiles": ["Profile"],
+    "cases.profiles": ["Profile", "observe_jointly"],
     "analyses.lr": ["LikelihoodRatio", "lr"],
     "cases.model_choice": ["choose_model"],
     "analyses.noc": ["noc"],
@@ -92,7 +97,10 @@ _MODULES = {
     "io.genotypes": ["read_database", "read_genotypes"],
     "io.population_files": ["read_population_file"],
     "io.profiles": ["read_profiles"],
-    "models.base": ["MixtureParameters", "SignalModel"],
+    "inference.evidence": ["MixtureParameters"],
+    "models.base": ["SignalModel"],
+    "models.likelihood": ["Likelihood"],
+    "models.stacking": ["stack"],
     "models.depth.custom": ["PeakModel"],
     "models.depth.parameters": ["LogNormal"],
     "models.gaussian.filters": ["Filters"],
@@ -104,6 +112,8 @@ __all__ = [name for names in _MODULES.values() for name in names if name != "bin
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
+            if name == "read_frequencies":
+                import_module("stratum.models.frequencies")  # which makes its result a pytree
             return getattr(import_module(f"stratum.{module}"), name)
     raise AttributeError(f"module 'stratum' has no attribute {name!r}")
 

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 import stratum
 from stratum.models.gaussian.candidate_fit import problem_of, records_of
-from stratum.runtime.padding import doubled
+from stratum.runtime.padding import bucket_size
 
 
 @partial(stratum.jit_for_one_core, static_argnums=0)
@@ -32,7 +32,7 @@ def fit_by_scipy(selection, records, name):
     signed, fraction = candidate.form.kinds
     for key, group in fits.groupby(["component", "marker"], sort=False):
         columns, folds, starts = problem_of(candidate, groups.get_group(key))
-        at = np.arange(doubled(512, len(folds)))
+        at = np.arange(bucket_size(512, len(folds)))
         columns, folds = (
             jnp.array(columns[:, at % len(folds)]),
             np.where(at < len(folds), folds[at % len(folds)], -1),

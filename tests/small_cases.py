@@ -15,7 +15,13 @@ from stratum.runtime.compiling import jit_for_one_core
 MODELS = ["molecular", "gaussian", "gamma", "negative-binomial", "euroformix"]
 THETA = 0.05
 LENGTHS = {"10": 0.3, "11": 0.25, "12": 0.43, "14": 0.02}
-by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker(parameters))
+_bare_by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker(parameters))
+
+
+def by_marker(likelihood, parameters):
+    """Bare and padded, so that most cases share one compiled program."""
+    padded = parameters.padded(8, max(8, len(parameters.nuisance)))
+    return _bare_by_marker(likelihood.bare(), padded)[: likelihood.markers]
 
 
 @cache
@@ -53,9 +59,7 @@ def signals(evidence, draw, genotypes):
     """Each marker's log-likelihood, when the contributors have these genotypes."""
     known = {str(at): genotype for at, genotype in enumerate(genotypes)}
     likelihood = evidence.likelihood(stratum.Proposition(len(known), known))
-    return dict(
-        zip(evidence.markers, by_marker(likelihood, draw.padded(8, 8))[:, 0].tolist(), strict=True)
-    )
+    return dict(zip(evidence.markers, by_marker(likelihood, draw)[:, 0].tolist(), strict=True))
 
 
 def chance(alleles, frequencies, seen, theta=THETA):
@@ -88,9 +92,12 @@ def enumerated(evidence, draw):
 
     A model's remainder is one more allele, with no name.
     """
+    factored = evidence.factored(stratum.Proposition(1))
     tables = {
-        own.marker: dict(zip(own.alleles, own.graph.frequencies, strict=True))
-        for own in evidence.factored(stratum.Proposition(1)).sums
+        marker_sum.marker: dict(
+            zip(marker_sum.alleles, factored.frequencies(marker_sum), strict=True)
+        )
+        for marker_sum in factored.sums
     }
     genotypes = {m: list(combinations_with_replacement(sorted(t), 2)) for m, t in tables.items()}
     if "AMEL" in tables:

@@ -10,8 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 import pandas as pd
 import pytest
 import toy
@@ -19,8 +17,8 @@ from distributed import Client, LocalCluster
 
 import stratum
 from stratum.digests import digest
-from stratum.runtime import devices, gather
 from stratum.runtime.batch import Batch, Outcome
+from stratum.runtime.lockstep import without_calls
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +182,7 @@ def test_a_crash_is_recorded_and_tried_again(tmp_path):
 
     def job(peaks):
         tried.append(height := peaks["height"][0])
-        return Outcome({"value": [1 / int(height)]})
+        return without_calls(Outcome({"value": [1 / int(height)]}))
 
     samples = {name: pd.DataFrame({"height": [n], "file": ""}) for n, name in enumerate("abc")}
     for _ in range(2):
@@ -218,22 +216,3 @@ def test_an_absent_device_or_scheduler_is_an_error(count):
             count(device=device)
     with pytest.raises(stratum.InputError, match="cannot reach"):
         count(scheduler="nonsense://127.0.0.1:1")
-
-
-def test_gathered_calls_keep_to_the_memory_and_to_their_own_results(monkeypatch):
-    sizes, stack = [], jnp.stack
-    monkeypatch.setattr(jnp, "stack", lambda leaves: sizes.append(len(leaves)) or stack(leaves))
-    monkeypatch.setattr(gather, "device_bytes", lambda: 20 * 2 * 3 * 4000)
-    total = gather.gathered(jnp.sum)
-    pending = [total(np.full(length, n, np.float32)) for n in range(40) for length in (1000, 999)]
-    assert [float(np.asarray(own)) for own in pending] == [
-        n * length for n in range(40) for length in (1000, 999)
-    ]
-    assert max(sizes) == 16
-
-
-def test_the_path_for_a_gpu_gives_the_same_numbers(count, serial, monkeypatch):
-    monkeypatch.setattr(devices, "is_accelerator", lambda: True)
-    monkeypatch.setattr(gather, "_SIZES", (1, 4))
-    table = count(samples=serial.table["sample"][8:16], workers=8, device="cpu").table
-    pd.testing.assert_frame_equal(table, serial.table[8:16].reset_index(drop=True), rtol=1e-7)

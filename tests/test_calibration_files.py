@@ -6,7 +6,7 @@ import pytest
 import toy
 
 import stratum
-from stratum.analyses.calibrate import MODELS
+from stratum.cases.calibration import MODELS
 from stratum.errors import InputError
 from stratum.io.calibrations import read_document, write_document
 

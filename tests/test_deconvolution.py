@@ -35,7 +35,7 @@ def weighed(name, related):
 def test_a_relatives_likelihood_equals_enumeration(name):
     evidence, draw, *_ = small_cases.case(name)
     proposition, table = weighed(name, related=True)
-    found = by_marker(evidence.likelihood(proposition), draw.padded(8, 8))[:, 0]
+    found = by_marker(evidence.likelihood(proposition), draw)[:, 0]
     expected = np.log(table.groupby("marker")["joint"].sum()[evidence.markers])
     np.testing.assert_allclose(found, expected, 0, 1e-9)
 

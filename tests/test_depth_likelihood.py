@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from enumeration import enumerate_sum
 from scipy import special, stats
+from small_cases import by_marker
 
 import stratum
 from stratum.genetics.frequencies import Frequencies
@@ -14,7 +15,6 @@ from stratum.runtime.compiling import jit_for_one_core
 
 pytestmark = pytest.mark.usefixtures("x64")
 MARKERS, THRESHOLD, REPLICATES = assays.MARKERS[:4], 50, 2
-by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker(parameters))
 
 
 class Case:
@@ -144,14 +144,14 @@ class Case:
 def test_every_feature_together_equals_enumeration(name, seed):
     case = Case(name, seed, generative=name != "euroformix" and seed > 3)
     assert case.evidence.markers == MARKERS
-    found = by_marker(case.likelihood, case.parameters.padded(8, 5))[:, 0]
+    found = by_marker(case.likelihood, case.parameters)[:, 0]
     np.testing.assert_allclose(found, list(map(case.plain, MARKERS)), 0, 1e-9)
 
 
 @pytest.mark.parametrize("name", ["gamma", "euroformix"])
 def test_absurd_parameters_equal_enumeration_in_log_space(name):
     case = Case(name, seed=1, cv=0.01)
-    found = by_marker(case.likelihood, case.parameters.padded(8, 5))[:, 0]
+    found = by_marker(case.likelihood, case.parameters)[:, 0]
     assert found.min() < -1000
     np.testing.assert_allclose(found, list(map(case.plain, MARKERS)), 1e-10)
 

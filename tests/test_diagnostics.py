@@ -13,8 +13,9 @@ from small_cases import by_marker
 import stratum
 from stratum.cases.model_choice import suited_to
 from stratum.cases.transforms import kolmogorov_smirnov, peak_transforms
-from stratum.inference.counting import MixturePrior
 from stratum.inference.estimates import maximised
+from stratum.inference.mixture_prior import MixturePrior
+from stratum.runtime.lockstep import finish
 
 pytestmark = pytest.mark.usefixtures("x64")
 GENERATIVE = ["gamma", "negative-binomial", "euroformix"]
@@ -41,10 +42,10 @@ def test_a_transform_is_the_share_of_the_likelihood_at_lower_heights(name, monke
 
     def likelihood(height):
         evidence, draw = at(height)
-        return np.exp(by_marker(evidence.likelihood(proposition), draw.padded(8, 8))[0, 0])
+        return np.exp(by_marker(evidence.likelihood(proposition), draw)[0, 0])
 
     evidence, draw = at(14.0)
-    found = peak_transforms(evidence, proposition, draw, seed=0).iloc[0]
+    found = finish(peak_transforms(evidence, proposition, draw, seed=0)).iloc[0]
     assert found[["sample", "allele"]].tolist() == ["a", "10"]
     if name == "negative-binomial":
         masses = np.array([likelihood(float(height)) for height in range(11, 220)])
@@ -84,8 +85,8 @@ def test_transforms_of_simulated_peaks_are_uniform(name, fitted):
         )
         draw = evidence.parameters([0.75, 0.25], **values)
         if fitted:
-            draw = maximised(evidence, [stratum.Proposition(2)], MixturePrior())[0].draw
-        tables.append(peak_transforms(evidence, stratum.Proposition(2), draw, seed))
+            draw = finish(maximised(evidence, [stratum.Proposition(2)], MixturePrior()))[0].draw
+        tables.append(finish(peak_transforms(evidence, stratum.Proposition(2), draw, seed)))
     peaks = pd.concat(tables)
     assert len(peaks) > 1000
     assert kolmogorov_smirnov(peaks["transform"])[1] > 0.01
@@ -103,7 +104,9 @@ def test_capillary_transforms_are_near_uniform_in_each_replicate(name):
         evidence = small_cases.observed(name, peaks)
         shares = np.array([[1 / 3], [2 / 3]])
         draw = stratum.MixtureParameters(shares, 0 * shares, np.zeros((evidence.nuisance_count, 1)))
-        tables.append(peak_transforms(evidence, stratum.Proposition(2), draw, seed=len(tables)))
+        tables.append(
+            finish(peak_transforms(evidence, stratum.Proposition(2), draw, seed=len(tables)))
+        )
     peaks = pd.concat(tables)
     assert peaks["sample"].nunique() == 16
     assert kolmogorov_smirnov(peaks["transform"])[0] < 0.1

@@ -14,5 +14,7 @@ def test_examples_run_and_links_lead_somewhere(page, capsys):
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, {})
         assert capsys.readouterr().out
-    for target in re.findall(r"\]\(([\w./-]+)[)#]", text):
+    for target in re.findall(
+        r"\]\(([\w./-]+)[)#]", re.sub(r"```.*?```|`.*?`", "", text, flags=re.DOTALL)
+    ):
         assert (page.parent / target).exists(), target

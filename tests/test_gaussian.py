@@ -19,10 +19,12 @@ from stratum.components.gaussian import (
 )
 from stratum.genetics.kit import located
 from stratum.genetics.names import shifted
-from stratum.inference.counting import MixturePrior, log_posterior, weigh_counts
+from stratum.inference.counting import log_posterior, weigh_counts
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 from stratum.models.gaussian.calibration import PARAMETERS
 from stratum.models.gaussian.filters import NO_FILTERS, Filters
+from stratum.runtime.lockstep import finish
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -122,7 +124,7 @@ def test_mixture_likelihood_equals_enumeration(seed, people, known, theta, thres
     if typed:
         del list(typed.values())[-1]["M1"]
     curves = toy.true_amplitudes(simulation).loc["sample1"]
-    evidence = model.observe_run(peaks, table, typed, curves)
+    evidence = model.observe(peaks, table, typed, amplitudes=curves)
     shares = np.array(simulation.truth.proportions[0].split(";"), dtype=float)
     degradation = np.random.default_rng(seed).normal(0, 0.002, people)
 
@@ -201,8 +203,10 @@ def test_posterior_is_calibrated_given_true_amplitudes():
     propositions, log_priors = [stratum.Proposition(n) for n in (1, 2, 3)], np.zeros(3)
     posteriors = []
     for sample, peaks in simulation.profiles.groupby("sample"):
-        evidence = model.observe_run(peaks, toy.frequencies(), {}, curves.loc[sample])
-        integrals = weigh_counts(evidence, propositions, log_priors, MixturePrior(), 0.15, 0)
+        evidence = model.observe(peaks, toy.frequencies(), amplitudes=curves.loc[sample])
+        integrals = finish(
+            weigh_counts(evidence, propositions, log_priors, MixturePrior(), 0.15, 0)
+        )
         posteriors.append(np.exp(log_posterior(integrals, log_priors)))
     p, truth = np.array(posteriors), np.eye(3)[simulation.truth.contributors - 1]
     assert 0.6 < p.max(axis=1).mean() < 0.95, "the cases should be neither hopeless nor certain"

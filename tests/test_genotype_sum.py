@@ -1,53 +1,74 @@
 """The genotype sum against a plain enumeration, on random stutter graphs."""
 
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from enumeration import enumerate_sum
+from jax.tree_util import Partial
 
-from stratum.engine.genotype_sum import genotype_sum, stored_tables
-from stratum.engine.graph import Factor, MarkerGraph, cheapest_order, step_kinds
-from stratum.engine.plan import plan_sum
-from stratum.engine.terms import NEVER_CARRIED, table_copies
+from stratum.engine.genotype_sum import genotype_sum
+from stratum.engine.graph import Factor, MarkerGraph, Summand, cheapest_order, step_kinds
+from stratum.engine.plan import Room, bytes_needed, plan_sum
+from stratum.engine.streaming import streamed_sum
+from stratum.engine.terms import NEVER_CARRIED, Chunking, table_copies
 from stratum.errors import InputError
+from stratum.runtime import devices
 
 pytestmark = pytest.mark.usefixtures("x64")
-DRAWS = 2
+DRAWS, ALLELES, NO_DROP_IN = 2, 32, np.zeros(1)
+ROOM = Room(entries=2**17, states=2**17, steps=64, chunks=2**13, chunking=Chunking(4, 16))
+LONGEST = 2**13
+"""Of any table or message in these tests."""
+whole = jax.jit(genotype_sum)
+
+
+@jax.jit
+def streamed(plan, tables, *population):
+    table_at = Partial(
+        lambda values, at, finish: finish(jax.lax.dynamic_slice_in_dim(values, at, LONGEST)), tables
+    )
+    return streamed_sum(
+        LONGEST, plan, table_at, Partial(lambda values: values, tables), *population
+    )
+
+
+@pytest.fixture(params=["in turn", "in waves", "streamed"])
+def total(request, monkeypatch):
+    """The sum on each way to run it, for plans that are made after this."""
+    monkeypatch.setattr(devices, "is_accelerator", lambda: request.param == "in waves")
+    return streamed if request.param == "streamed" else whole
 
 
 class Case:
     """Random markers whose signal depends on the dose of known and unknown people."""
 
-    def __init__(self, seed, unknowns, window, flags=0, graph=False, markers=5):
+    def __init__(self, total, seed, unknowns, window, flags=0, graph=False, markers=5):
         self.rng = rng = np.random.default_rng(seed)
-        self.unknowns, self.shapes = unknowns, [(size, flags) for size in range(window + 1)]
-        self.markers, self.signals = [], []
-        for _ in range(markers):
+        self.total, self.unknowns, self.theta = total, unknowns, rng.choice([0.01, 0.3])
+        self.summands, self.signals, self.frequencies = [], [], np.zeros(ALLELES)
+        entries, first = 0, 0
+        for index in range(markers):
             alleles = int(rng.integers(window, 6 if unknowns < 3 else 5))
             known = rng.multinomial(2, np.ones(alleles) / alleles)
             factors = [self._factor(a, alleles, window, flags, graph) for a in range(alleles)]
             factors.insert(rng.integers(alleles), Factor((), self._flags(alleles, flags)))
             if graph:
                 factors = [factors[i] for i in cheapest_order(factors, unknowns)]
-            self.markers.append(
-                MarkerGraph(
-                    factors=tuple(factors),
-                    frequencies=rng.dirichlet(np.ones(alleles)),
-                    copies=tuple(rng.choice(3, unknowns, p=[0.1, 0.2, 0.7]).tolist()),
-                    theta=rng.choice([0.0, 0.01, 0.3]),
-                    typed=known + rng.multinomial(2, np.ones(alleles) / alleles),
-                )
-            )
+            copies = tuple(rng.choice(3, unknowns, p=[0.1, 0.2, 0.7]).tolist())
+            marker = MarkerGraph(tuple(factors), copies)
+            *starts, entries = np.cumsum([entries, *marker.table_lengths])
+            typed = known + rng.multinomial(2, np.ones(alleles) / alleles)
+            self.summands.append(Summand(marker, starts, index, first, typed, index != 1))
+            self.frequencies[first : first + alleles] = rng.dirichlet(np.full(alleles, 2.0))
+            first += alleles
             self.signals.append(
                 [
                     (rng.random(len(f.alleles)), known[list(f.alleles)], rng.random(2**flags) * 2)
                     for f in factors
                 ]
             )
-        self.plan = plan_sum(self.markers, dict.fromkeys(self.shapes, 32))
+        self.plan = plan_sum(self.summands, ALLELES, ROOM)
         self.amounts = rng.random((unknowns + 1, DRAWS))
 
     def _flags(self, alleles, flags):
@@ -68,21 +89,27 @@ class Case:
         dose = (copies @ weights) @ amounts[1:] + (known @ weights) * amounts[0]
         return -sharpness * (dose - heights[:, None, None]) ** 2
 
-    def fast(self, amounts, sharpness=1.0):
-        tables = {shape: [] for shape in self.shapes}
-        for marker, signals in zip(self.markers, self.signals, strict=True):
-            for factor, signal in zip(marker.factors, signals, strict=True):
-                copies = table_copies(self.unknowns, len(factor.alleles))
-                table = self._log_factor(signal, copies, amounts, sharpness)
-                tables[factor.shape].append(table.reshape(-1, DRAWS))
-        for (alleles, flags), own in tables.items():
-            spare = jnp.zeros((2**flags * len(table_copies(self.unknowns, alleles)), DRAWS))
-            own += [spare] * (32 - len(own))
-        stored = tuple(stored_tables(jnp.stack(own)) for own in tables.values())
-        return genotype_sum(self.plan, stored)[: len(self.markers)]
+    def fast(self, amounts, sharpness=1.0, theta=None):
+        tables = [
+            self._log_factor(
+                signal, table_copies(self.unknowns, len(f.alleles)), amounts, sharpness
+            ).reshape(-1, DRAWS)
+            for summand, signals in zip(self.summands, self.signals, strict=True)
+            for f, signal in zip(summand.graph.factors, signals, strict=True)
+        ]
+        tables.append(np.zeros((ROOM.entries - sum(map(len, tables)), DRAWS)))
+        joined = amounts.__array_namespace__().concatenate(tables)
+        population = (
+            self.frequencies,
+            np.float64(self.theta) if theta is None else theta,
+            NO_DROP_IN,
+        )
+        return self.total(self.plan, joined, *population)[: len(self.summands)]
 
-    def plain(self, amounts, sharpness=1.0):
-        def marker_sum(marker, signals):
+    def plain(self, amounts, sharpness=1.0, theta=None):
+        def marker_sum(summand, signals):
+            marker, _, _, first, typed, coancestral, _ = summand
+
             def log_signal(counts):
                 total = 0.0
                 for factor, signal in zip(marker.factors, signals, strict=True):
@@ -93,11 +120,11 @@ class Case:
                     total += self._log_factor(signal, copies, amounts, sharpness)[setting, 0]
                 return total
 
-            return enumerate_sum(
-                log_signal, marker.frequencies, marker.copies, marker.theta, marker.typed
-            )
+            frequencies = self.frequencies[first : first + marker.alleles]
+            coancestry = (self.theta if theta is None else theta) * coancestral
+            return enumerate_sum(log_signal, frequencies, marker.copies, coancestry, typed)
 
-        return np.array(list(map(marker_sum, self.markers, self.signals)))
+        return np.array(list(map(marker_sum, self.summands, self.signals)))
 
 
 def central_differences(function, point, step):
@@ -108,20 +135,22 @@ def central_differences(function, point, step):
 
 @pytest.mark.parametrize("window", [1, 2, 3, 4])
 @pytest.mark.parametrize("unknowns", [0, 1, 2, 3])
-def test_windows_equal_enumeration(unknowns, window):
-    case = Case(10 * unknowns + window, unknowns, window)
+def test_windows_equal_enumeration(total, unknowns, window):
+    case = Case(total, 10 * unknowns + window, unknowns, window)
     np.testing.assert_allclose(case.fast(case.amounts), case.plain(case.amounts), 0, 1e-9)
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_graphs_with_flags_equal_enumeration(seed):
-    case = Case(seed, unknowns=2 + seed % 2, window=1 + seed % 3, flags=1 + seed % 2, graph=True)
+def test_graphs_with_flags_equal_enumeration(total, seed):
+    case = Case(
+        total, seed, unknowns=2 + seed % 2, window=1 + seed % 3, flags=1 + seed % 2, graph=True
+    )
     np.testing.assert_allclose(case.fast(case.amounts), case.plain(case.amounts), 0, 1e-9)
 
 
 @pytest.mark.parametrize("sharpness", [1e2, 1e3, 1e4, 1e8])
-def test_absurd_parameters_equal_enumeration_in_log_space(sharpness):
-    case = Case(1, unknowns=2, window=2, flags=1)
+def test_absurd_parameters_equal_enumeration_in_log_space(total, sharpness):
+    case = Case(total, 1, unknowns=2, window=2, flags=1)
     fast = case.fast(case.amounts, sharpness)
     assert np.isfinite(fast).all()
     np.testing.assert_allclose(fast, case.plain(case.amounts, sharpness), 1e-13, 1e-9)
@@ -130,61 +159,73 @@ def test_absurd_parameters_equal_enumeration_in_log_space(sharpness):
 @pytest.mark.parametrize(
     ("window", "flags", "sharpness"), [(1, 2, 1), (2, 0, 1), (3, 0, 1), (4, 0, 1), (2, 1, 3e3)]
 )
-def test_gradient_equals_finite_differences(window, flags, sharpness):
-    case = Case(window, unknowns=2, window=window, flags=flags, markers=3)
+def test_gradient_equals_finite_differences(total, window, flags, sharpness):
+    case = Case(total, window, unknowns=2, window=window, flags=flags, markers=3)
     weights = case.rng.random((3, DRAWS))
-    gradient = jax.grad(lambda a: (case.fast(a, sharpness) * weights).sum())(case.amounts)
+    weighted = jax.jit(
+        jax.grad(lambda a, theta: (case.fast(a, sharpness, theta) * weights).sum(), (0, 1))
+    )
+    gradient, by_theta = weighted(case.amounts, case.theta)
     expected = central_differences(
         lambda a: (case.plain(a, sharpness) * weights).sum(), case.amounts, 1e-6
     )
     np.testing.assert_allclose(gradient, expected, rtol=1e-6, atol=1e-7)
+    expected = central_differences(
+        lambda theta: (case.plain(case.amounts, sharpness, theta) * weights).sum(), case.theta, 1e-6
+    )
+    np.testing.assert_allclose(by_theta, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("sharpness", [1.0, 3e3])
-def test_hessian_forward_mode_and_vmap(sharpness):
-    case = Case(2, unknowns=2, window=2, markers=2)
+def test_hessian_forward_mode_and_vmap(total, sharpness):
+    case = Case(total, 2, unknowns=2, window=2, markers=2)
 
-    def total(amounts):
+    def summed(amounts):
         return case.fast(amounts, sharpness).sum()
 
-    gradient = jax.jit(jax.grad(total))
+    gradient = jax.jit(jax.grad(summed))
     expected = central_differences(gradient, case.amounts, 1e-6)
-    hessian = jax.jit(jax.hessian(total))(case.amounts)
+    hessian = jax.jit(jax.hessian(summed))(case.amounts)
     np.testing.assert_allclose(hessian, expected, rtol=1e-5, atol=1e-6 * sharpness)
-    np.testing.assert_allclose(jax.jit(jax.jacfwd(total))(case.amounts), gradient(case.amounts))
+    np.testing.assert_allclose(jax.jit(jax.jacfwd(summed))(case.amounts), gradient(case.amounts))
     batch = np.stack([case.amounts, case.amounts / 2])
     np.testing.assert_allclose(jax.jit(jax.vmap(gradient))(batch), [gradient(a) for a in batch])
 
 
-def chain(alleles, copies, **options):
-    factors = tuple(Factor((allele,)) for allele in range(alleles))
-    return MarkerGraph(factors, np.full(alleles, 1 / alleles), copies, **options)
+def chain_sum(total, tables, unknowns, theta=0.0):
+    """Of one marker of equally common alleles, from tables[allele, entry]."""
+    alleles, length = tables.shape
+    graph = MarkerGraph(tuple(Factor((allele,)) for allele in range(alleles)), (2,) * unknowns)
+    summand = Summand(graph, range(0, tables.size, length), 0, 0, np.zeros(alleles, int))
+    flat = jnp.pad(tables.ravel(), (0, ROOM.entries - tables.size))[:, None].repeat(DRAWS, 1)
+    population = np.full(alleles, 1 / alleles), np.float64(theta), NO_DROP_IN
+    return total(plan_sum([summand], alleles, ROOM), flat, *population)[0, 0]
 
 
 @pytest.mark.parametrize(("alleles", "unknowns"), [(1, 2), (12, 6), (2000, 2)])
-def test_the_prior_sums_to_one(alleles, unknowns):
-    plan = plan_sum([chain(alleles, (2,) * unknowns, theta=0.03)], {(1, 0): 16})
-    flat = jnp.zeros((len(plan.factors[0].owners), 3**unknowns, 1))
-    assert genotype_sum(plan, (stored_tables(flat),))[0, 0] == pytest.approx(0, abs=1e-10)
+def test_the_prior_sums_to_one(total, alleles, unknowns):
+    flat = jnp.zeros((alleles, 3**unknowns))
+    assert chain_sum(total, flat, unknowns, theta=0.03) == pytest.approx(0, abs=1e-10)
 
 
-def test_the_only_path_that_can_finish_looks_hopeless_at_first():
-    plan = plan_sum([chain(3, (2,))], {(1, 0): 3})
-    tables = jnp.array([[-5e3, 0, 0], [0, 0, 0], [-jnp.inf, -jnp.inf, 0]])[:, :, None]
-    value, posterior = jax.value_and_grad(lambda t: genotype_sum(plan, (stored_tables(t),))[0, 0])(
-        tables
+def test_the_only_path_that_can_finish_looks_hopeless_at_first(total):
+    tables = jnp.array([[-5e3, 0, 0], [0, 0, 0], [-jnp.inf, -jnp.inf, 0]])
+    value, posterior = jax.value_and_grad(chain_sum, 1)(total, tables, 1)
+    assert [value, chain_sum(total, tables, 1)] == pytest.approx(
+        [-5e3 + np.log(1 / 9)] * 2, abs=1e-9
     )
-    assert value == pytest.approx(-5e3 + np.log(1 / 9), abs=1e-9)
-    np.testing.assert_allclose(posterior[:, :, 0], [[1, 0, 0], [1, 0, 0], [0, 0, 1]], atol=1e-12)
+    np.testing.assert_allclose(posterior, [[1, 0, 0], [1, 0, 0], [0, 0, 1]], atol=1e-12)
 
 
-def test_an_impossible_marker_is_minus_infinity_with_a_finite_gradient():
-    plan = plan_sum([chain(3, (2,))], {(1, 0): 3})
-    tables = jnp.tile(jnp.array([-jnp.inf, 0, 0])[None, :, None], (3, 1, 1))
-    value, gradient = jax.value_and_grad(lambda t: genotype_sum(plan, (stored_tables(t),))[0, 0])(
-        tables
-    )
-    assert value == -np.inf
+def test_a_large_entry_does_not_hide_an_underflow(total):
+    tables = jnp.array([[-800.0, -jnp.inf, -500], [300, -jnp.inf, -jnp.inf], [-300, -jnp.inf, 600]])
+    assert chain_sum(total, tables, 1) == pytest.approx(100 + np.log(1 / 9), abs=1e-9)
+
+
+def test_an_impossible_marker_is_minus_infinity_with_a_finite_gradient(total):
+    tables = jnp.tile(jnp.array([-jnp.inf, 0, 0]), (3, 1))
+    value, gradient = jax.value_and_grad(chain_sum, 1)(total, tables, 1)
+    assert value == chain_sum(total, tables, 1) == -np.inf
     assert np.isfinite(gradient).all()
 
 
@@ -197,12 +238,10 @@ def test_ordering_finds_the_narrow_path_through_a_shuffled_chain():
 
 
 def test_a_sum_too_large_for_memory_is_refused():
-    wide = replace(chain(8, (2,) * 6), factors=(Factor(tuple(range(8))),))
-    with pytest.raises(InputError, match="6 unknowns with 8 alleles"):
-        plan_sum([wide], {(8, 0): 1})
+    with pytest.raises(InputError, match="6 unknowns with up to 8 alleles"):
+        bytes_needed([MarkerGraph((Factor(tuple(range(8))),), (2,) * 6)])
 
 
 def test_single_precision_is_refused():
-    plan = plan_sum([chain(2, (2,))], {(1, 0): 2})
     with jax.enable_x64(False), pytest.raises(RuntimeError, match="double precision"):
-        genotype_sum(plan, (stored_tables(jnp.zeros((2, 3, 1))),))
+        chain_sum(genotype_sum, jnp.zeros((2, 3)), 1)

@@ -9,6 +9,7 @@ from scipy.stats import norm
 
 from stratum.inference.integrate import Integral
 from stratum.inference.mixture_space import MixtureSpace
+from stratum.runtime.lockstep import finish, without_calls
 
 
 def log_dirichlet_moment(alpha, powers):
@@ -28,11 +29,11 @@ def estimate(powers, known, seed, precision=0.05):
     def log_likelihood(points):
         proportions, _, nuisance = space.unpack(points)
         mixed = logsumexp(np.log(proportions) @ orders.T, axis=1) - np.log(len(orders))
-        return mixed + norm.logpdf(1.2, nuisance[:, 0], 0.3)
+        return without_calls([mixed + norm.logpdf(1.2, nuisance[:, 0], 0.3)])
 
     integral = Integral(log_likelihood, space, np.random.default_rng(seed))
-    while integral.error > precision and len(integral.points) < 5000:
-        integral.refine()
+    finish(integral.start())
+    finish(integral.refine_until(precision, most=5000))
     exact = log_dirichlet_moment(1.5, powers) + norm.logpdf(1.2, 0, np.hypot(1, 0.3))
     return integral.log_value - exact, integral.error
 

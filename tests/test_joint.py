@@ -16,7 +16,7 @@ from small_cases import THETA, a_draw, by_marker, prior, prior_with_relative, si
 import stratum
 from stratum.cases.profiles import case_of
 from stratum.genetics.frequencies import Frequencies
-from stratum.models.base import SHIFT_SD
+from stratum.inference.evidence import SHIFT_SD
 from stratum.models.mixture import Mixture
 from stratum.runtime.compiling import jit_for_one_core
 
@@ -56,7 +56,7 @@ def test_a_capillary_and_a_sequenced_profile_equal_enumeration(name, related):
     with case_of(profiles, [proposition], SEQUENCES, None) as case:
         joint = case.evidence
     draw = a_draw(joint)
-    found = by_marker(joint.likelihood(proposition), draw.padded(8, 8))[:, 0]
+    found = by_marker(joint.likelihood(proposition), draw)[:, 0]
 
     reads, trace = (own.evidence for own in joint.members)
     shifted = draw.proportions * np.exp(SHIFT_SD * draw.nuisance[-2:])

@@ -286,16 +286,16 @@ def test_noise_pays_for_its_allele_in_counts_and_on_request(sequenced):
 
 def test_a_sum_too_large_for_memory_is_refused_with_its_size(sequenced, monkeypatch):
     profiles, people, _ = sequenced
-    monkeypatch.setattr(landscape.Landscape, "climb", None)
+    monkeypatch.setattr(landscape.Landscape, "climbs", None)
     with pytest.raises(InputError, match=r"7 unknowns .* about [\d,]+ GB.*fewer unknowns"):
         ratio(profiles, people, GAMMA, contributors=7)
 
 
 def test_another_sample_or_number_of_people_compiles_nothing(sequenced):
-    before = landscape._climb._cache_size()
+    before = landscape._climb.alone._cache_size()
     ratio(*mixture(GAMMA, seed=5), GAMMA, contributors=1)
     ratio(*mixture(EUROFORMIX, seed=6), EUROFORMIX, contributors=3, kit=assays.KIT, stutter="back")
-    assert landscape._climb._cache_size() == before
+    assert landscape._climb.alone._cache_size() == before
 
 
 @pytest.mark.parametrize("prior", ["normal", "log-normal"])

@@ -10,13 +10,14 @@ from enumeration import enumerate_sum
 
 import stratum
 from stratum import InputError
-from stratum.components.background import Site, background_at, log_background
+from stratum.components.background import Site, background_at, backgrounds_at, log_background
 from stratum.components.molecules import log_peak
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.kit import located
-from stratum.models.molecular import model as molecular
+from stratum.models.molecular.amounts import dosings, estimate_amounts, signal_above_background
 from stratum.models.molecular.off_ladder import name_off_ladder
 from stratum.models.molecular.parameters import Dosing
+from stratum.models.molecular.sites import Layout
 
 KIT = "identifiler-plus"
 
@@ -60,7 +61,7 @@ def test_peaks_are_normalised_with_the_poisson_moments(x64, model, signal, paren
 
 
 @pytest.mark.parametrize(("people", "threshold"), [(2, None), (2, 50), (5, None)])
-def test_mixture_likelihood_equals_enumeration(x64, model, monkeypatch, people, threshold):
+def test_mixture_likelihood_equals_enumeration(x64, model, people, threshold):
     """Doses and gains are read off cubics. Here each peak's density is computed where it is."""
     common = {"8": 0.5, "9": 0.3, "11": 0.2} if people == 2 else {"8": 0.6, "9": 0.4}
     table = Frequencies({"TPOX": common, "TH01": common})
@@ -69,8 +70,6 @@ def test_mixture_likelihood_equals_enumeration(x64, model, monkeypatch, people, 
     )
     peaks = simulation.profiles[simulation.profiles.allele.isin([*common, "X", "Y"])]
     peaks = pd.concat([peaks, peaks[:1].assign(allele="OL", size=199.0, height=3.0)])
-    calls, in_blocks = [], molecular.in_blocks
-    monkeypatch.setattr(molecular, "in_blocks", lambda *all: calls.append(all) or in_blocks(*all))
     evidence = model.configured(threshold=threshold).observe(peaks, table, {})
     rng = np.random.default_rng(people)
     shares, degradation = rng.dirichlet(np.ones(people)), rng.normal(0, 0.002, people)
@@ -85,13 +84,28 @@ def test_mixture_likelihood_equals_enumeration(x64, model, monkeypatch, people, 
         )
         return log_peak(shape, x * dose, gain, background, site.height, site.limit)
 
-    response, count = evidence.responses[0], len(common)
-    inputs = jax.tree.map(lambda values: values[:count], calls[-1][1:])
-    own = shares * np.exp(-degradation * (response.positions.sizes[:, None] - 200))
-    own *= (np.exp(response.loadings @ nuisance) / own.sum(axis=1))[:, None]
+    # The inputs of each peak's density, worked out as a calibration does.
+    fitted, positions, count = model.fitted, evidence.positions, len(common)
+    protocol = evidence.models[0].protocol
+    layout = Layout(
+        protocol, {at.marker: (at.alleles, at.sizes, at.frequencies) for at in positions}
+    )
+    sites = layout.sites(layout.arrays(protocol.admit(peaks)), fitted.baseline)
+    found = jax.device_get(backgrounds_at(fitted.background, sites))
+    signal = signal_above_background(sites.height, found.artefact, found.noise)
+    efficiencies = fitted.efficiencies * np.isin(list(protocol.kit), evidence.markers)
+    amounts = estimate_amounts(
+        layout.grid, signal[None], efficiencies, np.exp(fitted.alleles.log_gain)
+    )
+    dosing = dosings(layout.grid, amounts, 0, np.arange(len(signal)))
+    inputs = jax.tree.map(lambda values: values[:count], (dosing, found, sites))
+    doses = shares * np.exp(-degradation * (positions[0].sizes[:, None] - 200))
+    doses *= (np.exp(evidence.response.values.loadings[:count] @ nuisance) / doses.sum(axis=1))[
+        :, None
+    ]
     expected = enumerate_sum(
-        lambda copies: np.sum(log_peaks((own * copies.T).sum(axis=1), *inputs)),
-        response.positions.frequencies,
+        lambda copies: np.sum(log_peaks((doses * copies.T).sum(axis=1), *inputs)),
+        positions[0].frequencies,
         [2] * people,
         theta=0.02,
     )

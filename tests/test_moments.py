@@ -5,13 +5,14 @@ import pytest
 from enumeration import genotype_tuples
 from scipy.special import logsumexp
 
-from stratum.engine.graph import Factor, MarkerGraph
+from stratum.engine.graph import Chain, Factor, MarkerGraph, Summand
 from stratum.engine.lookup import mean_products
 from stratum.engine.moments import MomentSum
+from stratum.engine.prior import Population
 from stratum.engine.terms import NEVER_CARRIED, table_copies
 
 pytestmark = pytest.mark.usefixtures("x64")
-DRAWS, ENTRIES = 2, 2**15
+DRAWS, ENTRIES, THETA, DROP_IN = 2, 2**15, 0.2, 0.3
 
 
 def random_graph(rng, unknowns):
@@ -23,14 +24,8 @@ def random_graph(rng, unknowns):
         factors.append(Factor((allele, *others.tolist()), tuple(flags.tolist())))
     factors = [factors[at] for at in rng.permutation(len(factors))]
     needy = frozenset(at for at, own in enumerate(factors) if own.alleles and rng.random() < 0.5)
-    return MarkerGraph(
-        tuple(factors),
-        rng.dirichlet(np.ones(alleles)),
-        tuple(rng.choice(3, unknowns, p=[0.1, 0.2, 0.7]).tolist()),
-        rng.choice([0.0, 0.2]),
-        rng.integers(3, size=alleles),
-        [(1.0, frozenset()), (-0.3, needy)][: rng.integers(1, 3)],
-    )
+    copies = tuple(rng.choice(3, unknowns, p=[0.1, 0.2, 0.7]).tolist())
+    return MarkerGraph(tuple(factors), copies, (Chain(), Chain(needy, (1,)))[: rng.integers(1, 3)])
 
 
 def entry_of(factor, copies):
@@ -51,17 +46,27 @@ def test_moments_and_posteriors_equal_enumeration(unknowns, spread):
     starts = [[next(places) for _ in graph.factors] for graph in graphs]
     groups = [*((person,) for person in range(unknowns)), tuple(range(unknowns)), ()]
     tables = spread * rng.normal(size=(ENTRIES, DRAWS))
-    found = MomentSum(graphs, starts, [groups] * len(graphs), ENTRIES, by_entry=True)(tables)
+    frequencies = [rng.dirichlet(np.ones(graph.alleles)) for graph in graphs]
+    firsts = np.cumsum([0, *map(len, frequencies)])
+    summands = [
+        Summand(graph, starts[at], at, firsts[at], rng.integers(3, size=graph.alleles), at % 2 > 0)
+        for at, graph in enumerate(graphs)
+    ]
+    population = Population(np.concatenate(frequencies), THETA, [DROP_IN])
+    found = MomentSum(summands, [groups] * len(graphs), ENTRIES, population, by_entry=True)(tables)
 
-    for graph, own_starts, moments in zip(graphs, starts, found, strict=True):
-        ways = list(genotype_tuples(graph.frequencies, graph.copies, graph.theta, graph.typed))
+    for (graph, table_starts, at, _, typed, coancestral, _), moments in zip(
+        summands, found, strict=True
+    ):
+        ways = list(genotype_tuples(frequencies[at], graph.copies, THETA * coancestral, typed))
         entries = np.array([[entry_of(f, copies) for f in graph.factors] for copies, _ in ways])
-        logs = tables[entries + own_starts].sum(axis=1)
+        logs = tables[entries + table_starts].sum(axis=1)
         for row, (copies, log_prior) in zip(logs, ways, strict=True):
             row += log_prior + np.log(
                 sum(
-                    weight * all(copies[:, graph.factors[at].alleles].any() for at in needy)
-                    for weight, needy in graph.chains
+                    (-DROP_IN) ** power
+                    * all(copies[:, graph.factors[at].alleles].any() for at in needy)
+                    for needy, (power,), _ in graph.chains
                 )
             )
         total = logsumexp(logs, axis=0)

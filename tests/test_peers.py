@@ -1,22 +1,23 @@
 """Likelihoods, maxima and a calibration against values from running MPSproto and EuroForMix."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from peer_cases import Case, by_our_names, reference
 from scipy import stats
+from small_cases import by_marker
 
 import stratum
 from stratum.analyses.deconvolve import genotype_probabilities
 from stratum.cases.transforms import peak_transforms
 from stratum.genetics.names import allele_name, identity, marker_name
-from stratum.inference.counting import MixturePrior
 from stratum.inference.estimates import maximised
-from stratum.runtime.compiling import jit_for_one_core
+from stratum.inference.mixture_prior import MixturePrior
+from stratum.runtime.lockstep import finish
 
 pytestmark = pytest.mark.usefixtures("x64")
-by_marker = jit_for_one_core(lambda likelihood, parameters: likelihood.by_marker(parameters))
 
 
 def sides_of(shared, peer):
@@ -40,7 +41,7 @@ def test_every_marker_matches_at_the_fixed_parameters(shared, peer, tolerance, c
             if case.stored[side].get("related"):
                 # The peer's relative is its last unknown, and ours is the first.
                 shares.insert(known, shares.pop())
-            parameters = case.parameters(evidence, fixed["params"], shares).padded(8, 5)
+            parameters = case.parameters(evidence, fixed["params"], shares)
             found = by_marker(evidence.likelihood(case.proposition(side)), parameters)[:, 0]
             ours, theirs = (
                 dict(zip(evidence.markers, found.tolist(), strict=True)),
@@ -60,7 +61,9 @@ def test_no_maximum_is_below_the_peers(shared, peer, count):
     compared = {}
     for case, sides in sides_of(shared, peer):
         sides = [side for side in sides if case.stored[side].get("mle")]
-        estimates = maximised(case.evidence(), list(map(case.proposition, sides)), MixturePrior())
+        estimates = finish(
+            maximised(case.evidence(), list(map(case.proposition, sides)), MixturePrior())
+        )
         for side, estimate in zip(sides, estimates, strict=True):
             compared[case.stored["id"], side] = estimate.log_likelihood
             assert estimate.log_likelihood > case.stored[side]["mle"]["loglik"] - 0.01, case.stored[
@@ -130,7 +133,7 @@ def test_top_genotypes_match(shared):
 def as_the_peer(evidence, case):
     """Both peers start a gamma's transform 1 below the threshold, and take no height as rounded.
     MPSproto ends at 1.5 times the tallest peak, and EuroForMix at a quantile for a dose of 2."""
-    family = evidence.family
+    family = evidence.model.family
 
     def log_above(dose, cuts, *values):
         tallest = 1.5 * case.peaks["height"].max()
@@ -143,13 +146,17 @@ def as_the_peer(evidence, case):
         tails = np.exp(family.log_above(dose, cuts, *values))
         return np.log(np.maximum(tails[:3] - tails[3], 1e-300))
 
-    return replace(evidence, family=family._replace(log_above=log_above))
+    changed = copy(evidence.model)
+    vars(changed)["family"] = family._replace(log_above=log_above)
+    altered = replace(evidence, models=(changed,))
+    vars(altered)["response"] = evidence.response
+    return altered
 
 
 def test_transforms_match_once_the_peers_defects_are_put_in(shared):
     compared = 0
     for case, evidence, proposition, draw, stored in checked_sides(shared):
-        table = peak_transforms(as_the_peer(evidence, case), proposition, draw, seed=0)
+        table = finish(peak_transforms(as_the_peer(evidence, case), proposition, draw, seed=0))
         # MPSproto counts the height itself as lower. EuroForMix's is in the middle of ours.
         ours = table["high"] if case.calibration else (table["low"] + table["high"]) / 2
         ours = dict(
@@ -169,7 +176,7 @@ def test_the_prior_on_efficiencies_reaches_the_peers_second_stage(shared):
     stored = reference(shared)["efficiency_prior_stage"]
     case = Case(shared, stored["case"])
     evidence = case.evidence(efficiency_prior="normal", efficiency_sd=0.1)
-    (estimate,) = maximised(evidence, [case.proposition("Hp")], MixturePrior())
+    (estimate,) = finish(maximised(evidence, [case.proposition("Hp")], MixturePrior()))
     constant = -len(evidence.markers) * np.log(0.1 * np.sqrt(2 * np.pi))
     penalised = estimate.log_likelihood + estimate.log_prior + constant
     assert penalised == pytest.approx(stored["penalised_loglik"], abs=0.001)

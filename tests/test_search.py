@@ -14,6 +14,7 @@ import stratum
 from stratum.cases import database_lrs as screening
 from stratum.cases.carriers import carriers, drawn_moments
 from stratum.genetics.database import Database
+from stratum.runtime.lockstep import finish
 
 
 @pytest.mark.usefixtures("x64")
@@ -21,7 +22,10 @@ from stratum.genetics.database import Database
 def test_both_tables_equal_enumeration(name):
     evidence, draw, table, frequencies, typed = small_cases.case(name)
     factored = evidence.factored(stratum.Proposition(2, {}, THETA, {"typed": typed}))
-    found = carriers(factored, [0, 1], draw), drawn_moments(factored, [[0, 1]], draw)
+    found = (
+        finish(carriers(factored, [0, 1], draw)),
+        finish(drawn_moments(factored, [[0, 1]], draw)),
+    )
     for own, moments in zip(*found, strict=True):
         marker, alleles = own.marker.marker, own.marker.alleles
         rows, shares = table[table["marker"] == marker], frequencies[marker]
@@ -38,7 +42,10 @@ def test_both_tables_equal_enumeration(name):
             return sum(each)
 
         seen = typed.get(marker, ())
-        hp, hd = screening._as_contributor(own, 0), screening._as_typed(own.marker, moments)
+        hp, hd = (
+            screening._as_contributor(factored, own, 0),
+            screening._as_typed(factored, own.marker, moments),
+        )
         for pair in set(combinations_with_replacement(sorted(alleles), 2)) - {("Y", "Y")}:
             a, b = map(alleles.index, pair)
             expected = [total(seen + pair, place, pair) for place in (0, 1, None)]

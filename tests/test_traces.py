@@ -1,5 +1,7 @@
 """A program from disk gives what tracing gives, and is never taken for another."""
 
+import subprocess
+import sys
 import time
 
 import jax
@@ -13,6 +15,7 @@ from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL
 from stratum.digests import digest
 from stratum.inference.fit import maximise
 from stratum.runtime import traces
+from stratum.runtime.devices import on_device
 from stratum.runtime.threads import in_threads
 
 
@@ -70,3 +73,39 @@ def test_threads_take_turns_to_trace(compiled):
 
     sums = in_threads(compiled(program), [np.ones(n, np.float32) for n in (1, 2, 3)], workers=3)
     assert (list(sums), events) == ([1, 2, 3], ["begin", "end"] * 3)
+
+
+def test_a_damaged_trace_is_made_again(folder):
+    def call():
+        return float(jax.jit(traces.traced_once(lambda values: values.sum()))(jnp.ones(3)))
+
+    assert call() == 3
+    (entry,) = folder.iterdir()
+    whole = entry.read_bytes()
+    for damaged in b"", whole[:50], whole[:-9] + b"\xff" * 9:
+        entry.write_bytes(damaged)
+        assert (
+            call() == 3 and len(entry.read_bytes()) == len(whole) and entry.read_bytes() != damaged
+        )
+
+
+def test_a_damaged_compiled_program_is_made_again(tmp_path):
+    code = "import jax, stratum, sys; stratum.enable_compile_cache(sys.argv[1])"
+    code += "; print(jax.jit(abs)(-3))"
+
+    def run():
+        done = subprocess.run(
+            [sys.executable, "-c", code, tmp_path], capture_output=True, text=True
+        )
+        return done.stdout, done.stderr
+
+    first = run()
+    (entry,) = tmp_path.glob("jit_abs-*-cache")
+    entry.write_bytes(b"half of")
+    assert run() == first == ("3\n", "") and entry.stat().st_size > 100
+
+
+def test_a_trace_is_for_the_chosen_device_and_not_the_default_one(folder, monkeypatch):
+    monkeypatch.setattr(traces.export, "default_export_platform", lambda: "cuda")
+    with on_device("cpu"):
+        assert jax.jit(traces.traced_once(lambda values: values.sum()))(jnp.ones(3)) == 3

@@ -38,7 +38,7 @@ def calibration(threshold=1.0):
     }
     index = pd.MultiIndex.from_tuples(rows, names=["marker", "component"])
     protocol = LabProtocol(KIT, dict.fromkeys(KIT, threshold), lowest_peak=1000.0)
-    model = GaussianModel(protocol, pd.DataFrame(rows.values(), index, PARAMETERS), NO_FILTERS)
+    model = GaussianModel.of(protocol, pd.DataFrame(rows.values(), index, PARAMETERS), NO_FILTERS)
     return Calibration(model, {"profiles": 0, "donors": 0})
 
 

@@ -16,7 +16,8 @@ from stratum.inference.discrimination import Z_95, area_and_error, log_lr_cost, 
 from stratum.io.output import replace_in_folder, write_csv
 from stratum.io.studies import read_comparisons
 from stratum.io.tables import Source
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
 from stratum.analyses.diagnose import Subject, subjects_of
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.carriers import carriers
 from stratum.cases.case import describe_settings
 from stratum.cases.model_choice import ModelOptions
@@ -19,16 +19,18 @@ from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition
 from stratum.genetics.names import allele_order
 from stratum.genetics.relatives import Relative
-from stratum.inference.averaging import integral_around, named_draws
-from stratum.inference.counting import MAX_DRAWS, MixturePrior
-from stratum.inference.estimates import PROPORTION, maximised
+from stratum.inference.averaging import integral_around
+from stratum.inference.estimates import PROPORTION, maximised, named_draws
+from stratum.inference.evidence import MixtureParameters
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.io.frequencies import FrequencySource
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles
-from stratum.models.base import MixtureParameters
-from stratum.models.factored import REMAINDER, Factorable, factorable
-from stratum.reports.display import Displayed, analysis
+from stratum.models.factored import REMAINDER, FactoredEvidence, factorable
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
+from stratum.runtime.lockstep import finish
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,7 +68,7 @@ class Deconvolution(Displayed):
         return both.groupby([*keys, "allele"], sort=False)["probability"].sum().reset_index()
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        top, own = self.top, self.settings
+        top, settings = self.top, self.settings
         cells = (
             top["allele_1"] + " / " + top["allele_2"] + top["probability"].map(" ({:.2f})".format)
         )
@@ -74,9 +76,9 @@ class Deconvolution(Displayed):
         shares = self.proportions["estimate"]
         table = table.loc[top["marker"].unique(), shares.index]
         heading = (
-            f"Most probable genotypes in {', '.join(own['samples'])}: {self.proposition}\n"
-            f"{own['method'].title()}d over parameters, theta {self.proposition.theta:g}; "
-            f"{describe_settings(own)}"
+            f"Most probable genotypes in {', '.join(settings['samples'])}: {self.proposition}\n"
+            f"{settings['method'].title()}d over parameters, theta {self.proposition.theta:g}; "
+            f"{describe_settings(settings)}"
         )
         return heading, table.set_axis([f"{n} ({p:.0%})" for n, p in shares.items()], axis=1)
 
@@ -124,22 +126,24 @@ def deconvolve(
         evidence, [proposition], frequencies, min_frequency, same_proportions, **of_one
     ) as case:
         (proposition,) = case.propositions
-        own, prior = factorable(case.evidence), MixturePrior()
+        observed, prior = factorable(case.evidence), MixturePrior()
         if method == "maximise":
-            (estimate,) = maximised(own, [proposition], prior)
+            (estimate,) = finish(maximised(observed, [proposition], prior))
             draws, weights, shares = estimate.draw, np.ones(1), estimate.proportions
         else:
             rng = np.random.default_rng(seed)
-            integral = integral_around(own, proposition, prior, rng)
-            integral.refine_for(_DRAWS, MAX_DRAWS)
+            integral = finish(integral_around(observed, proposition, prior, rng))
+            finish(integral.refine_until(effective=_DRAWS))
             points, weights = integral.thinned(_DRAWS, rng)
             draws = prior.parameters(integral.space, points)
-            named = named_draws(own, proposition, prior, integral.resample(1024))
+            named = named_draws(
+                observed, proposition, prior.parameters(integral.space, integral.resample(1024))
+            )
             shares = named[[PROPORTION + name for name in proposition.names]].agg(["mean", "std"]).T
             shares = shares.set_axis(proposition.names).set_axis(
                 ["estimate", "standard_error"], axis=1
             )
-        table = genotype_probabilities(own, proposition, draws, weights)
+        table = genotype_probabilities(observed, proposition, draws, weights)
 
     shares = shares.sort_values("estimate", ascending=False, kind="stable").rename_axis(
         "contributor"
@@ -153,23 +157,29 @@ def deconvolve(
 
 
 def genotype_probabilities(
-    evidence: Factorable, proposition: Proposition, draws: MixtureParameters, weights: np.ndarray
+    evidence: FactoredEvidence,
+    proposition: Proposition,
+    draws: MixtureParameters,
+    weights: np.ndarray,
 ) -> pd.DataFrame:
     """Averaged over draws. Contributors have the proposition's `names`, in the draws' order."""
     rows = []
     people, known = range(proposition.contributors), list(proposition.known.values())
-    for own, _, pairs in carriers(evidence.factored(proposition), people, draws):
-        first, second = np.triu_indices(len(own.alleles))
+    for marker_sum, _, pairs in finish(carriers(evidence.factored(proposition), people, draws)):
+        first, second = np.triu_indices(len(marker_sum.alleles))
         chances = (pairs @ weights)[:, first, second] / (1 + (first == second))
         for person, name in enumerate(proposition.names):
-            if person < len(known) and own.marker in known[person]:
-                rows.append((name, own.marker, *known[person][own.marker], 1.0))
+            if person < len(known) and marker_sum.marker in known[person]:
+                rows.append((name, marker_sum.marker, *known[person][marker_sum.marker], 1.0))
                 continue
             order = np.argsort(-chances[person], kind="stable")
             for at in order[chances[person, order] >= _LEAST_LISTED]:
-                pair = sorted((own.alleles[first[at]], own.alleles[second[at]]), key=_listing_order)
+                pair = sorted(
+                    (marker_sum.alleles[first[at]], marker_sum.alleles[second[at]]),
+                    key=_listing_order,
+                )
                 labels = (OTHER if allele == REMAINDER else allele for allele in pair)
-                rows.append((name, own.marker, *labels, min(chances[person, at], 1.0)))
+                rows.append((name, marker_sum.marker, *labels, min(chances[person, at], 1.0)))
     return pd.DataFrame(
         rows, columns=["contributor", "marker", "allele_1", "allele_2", "probability"]
     )

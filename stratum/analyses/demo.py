@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from stratum.analyses.calibrate import Calibration, calibrate
+from stratum.analyses.calibrate import calibrate
 from stratum.analyses.counts import ContributorCounts
 from stratum.analyses.noc import noc
 from stratum.analyses.simulate import Simulation, simulate
+from stratum.cases.calibration import Calibration
 from stratum.errors import InputError
 from stratum.io.built_in import DATA
 from stratum.io.output import claim_folder

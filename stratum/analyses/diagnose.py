@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.case import Case, describe_settings, observe, replicates_of, working_on
 from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
 from stratum.cases.propositions import one_proposition
@@ -14,14 +14,16 @@ from stratum.cases.transforms import FROM, kolmogorov_smirnov, peak_transforms
 from stratum.errors import FitError, InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Names, Proposition
-from stratum.inference.counting import MixturePrior
 from stratum.inference.estimates import Estimate, maximised
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.models.base import SignalModel
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
+from stratum.runtime.lockstep import finish
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,15 +53,16 @@ class Diagnostics(Displayed):
         return str(self.models["log_likelihood"].idxmax())
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        own, odd = self.settings, self.peaks[self.peaks["outlier"]]
+        settings, odd = self.settings, self.peaks[self.peaks["outlier"]]
         named = [f"{peak.marker} {peak.allele} ({peak.height:g})" for peak in odd.itertuples()]
         lines = [
-            f"Fit of {self.estimate.proposition} to {', '.join(own['samples'])}",
-            f"Maximised over parameters; {describe_settings(own)}",
+            f"Fit of {self.estimate.proposition} to {', '.join(settings['samples'])}",
+            f"Maximised over parameters; {describe_settings(settings)}",
             f"Kolmogorov-Smirnov p = {self.p_value:.2g} over {len(self.peaks)} peaks",
-            f"Outliers: {', '.join(named[:8]) or 'none'}" + ", ..." * (len(named) > 8),
-            *[f"The {self.better_model} model fits better"] * (len(self.models) > 1),
+            f"Outliers: {', '.join(named[:8]) or 'none'}{', ...' if len(named) > 8 else ''}",
         ]
+        if len(self.models) > 1:
+            lines.append(f"The {self.better_model} model fits better")
         return "\n".join(lines), self.models.round(4)
 
     def plot(self) -> "Figure":
@@ -78,7 +81,7 @@ class Diagnostics(Displayed):
         parts = self._parts.set_index([self.peaks["marker"], self.peaks["allele"]])
         shares = self.estimate.proportions["estimate"]
         parts = parts.rename(
-            columns={person: f"{person} ({own:.0%})" for person, own in shares.items()}
+            columns={person: f"{person} ({share:.0%})" for person, share in shares.items()}
         )
         return plot_profile(peaks, parts[(self.peaks["sample"] == name).to_numpy()])
 
@@ -101,9 +104,11 @@ class Subject(NamedTuple):
 
     def checked(self, seed: int = 0) -> Diagnostics:
         with working_on(self.peaks):
-            case = observe(self.peaks, self.model, self.table, [self.proposition])
-            (estimate,) = maximised(case.evidence, case.propositions, MixturePrior())
-            peaks = peak_transforms(case.evidence, estimate.proposition, estimate.draw, seed)
+            case = finish(observe(self.peaks, self.model, self.table, [self.proposition]))
+            (estimate,) = finish(maximised(case.evidence, case.propositions, MixturePrior()))
+            peaks = finish(
+                peak_transforms(case.evidence, estimate.proposition, estimate.draw, seed)
+            )
         scores = [(estimate.log_likelihood, *kolmogorov_smirnov(peaks["transform"]))]
         index = pd.Index([self.model.name], name="model")
         models = pd.DataFrame(scores, index, ["log_likelihood", "distance", "p_value"])
@@ -115,7 +120,11 @@ class Subject(NamedTuple):
 
 def subjects_of(case: Case, *labels: str) -> list[Subject]:
     pairs = list(zip(labels, case.propositions, strict=True))
-    return [Subject(label, *profile, own) for profile in case.profiles for label, own in pairs]
+    return [
+        Subject(label, *profile, proposition)
+        for profile in case.profiles
+        for label, proposition in pairs
+    ]
 
 
 @analysis

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
 from stratum.analyses.diagnose import Subject, subjects_of
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.case import describe_settings
 from stratum.cases.model_choice import ModelOptions
 from stratum.cases.profiles import Profile, case_of
@@ -20,15 +20,17 @@ from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition
 from stratum.genetics.relatives import Relative
 from stratum.inference.averaging import integrated
-from stratum.inference.counting import MixturePrior
 from stratum.inference.estimates import PROPORTION, Estimate, maximised
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.inference.nuts import Sampling
 from stratum.inference.posterior import Posterior
 from stratum.io.frequencies import FrequencySource
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_json
 from stratum.io.profiles import Profiles
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
+from stratum.runtime.lockstep import finish
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,14 +72,14 @@ class LikelihoodRatio(Displayed):
         return pd.concat(both, names=["proposition"])
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        own = self.settings
+        settings = self.settings
         error = f" +/- {self.log10_error:.2f}" if self.log10_error else ""
-        method, theta = METHODS[own["method"]].title(), self.hd.proposition.theta
+        method, theta = METHODS[settings["method"]].title(), self.hd.proposition.theta
         lines = [
-            f"log10 LR = {self.log10_lr:.2f}{error} for {', '.join(own['samples'])}",
+            f"log10 LR = {self.log10_lr:.2f}{error} for {', '.join(settings['samples'])}",
             f"Hp: {self.hp.proposition}",
             f"Hd: {self.hd.proposition}",
-            f"{method} over parameters, theta {theta:g}; " + describe_settings(own),
+            f"{method} over parameters, theta {theta:g}; " + describe_settings(settings),
         ]
         return "\n".join(lines), self.parameters.round(4)
 
@@ -201,7 +203,13 @@ def lr(
             relative = Relative(relative, of=str(poi))
         theta = Proposition.theta if theta is None else theta
         hp, hd = usual_propositions(references, poi, contributors, known, typed, theta, relative)
-    elif hp is None or hd is None or any(own is not None for own in by_name) or known or typed:
+    elif (
+        hp is None
+        or hd is None
+        or any(argument is not None for argument in by_name)
+        or known
+        or typed
+    ):
         raise InputError("give either hp and hd, or references with a poi and the contributors")
     else:
         hp, hd = with_the_same_people(hp, hd)
@@ -211,14 +219,17 @@ def lr(
         evidence, [hp, hd], frequencies, min_frequency, same_proportions, **of_one
     ) as case:
         if method == "maximise":
-            estimates = maximised(case.evidence, case.propositions, MixturePrior())
+            estimates = finish(maximised(case.evidence, case.propositions, MixturePrior()))
         else:
             sampling = Sampling(seed=seed) if method == "nuts" else None
-            estimates = integrated(case.evidence, case.propositions, MixturePrior(), seed, sampling)
+            estimates = finish(
+                integrated(case.evidence, case.propositions, MixturePrior(), seed, sampling)
+            )
     notes = case.notes
     for name, estimate in zip(("Hp", "Hd"), estimates, strict=True):
         notes += [
-            ("all", f"under {name}, {own} is at or near its bound") for own in estimate.at_bound
+            ("all", f"under {name}, {parameter} is at or near its bound")
+            for parameter in estimate.at_bound
         ]
     settings = case.settings | {"method": method} | ({"seed": seed} if method != "maximise" else {})
     notes_table = pd.DataFrame(notes, columns=["marker", "note"])

@@ -3,30 +3,29 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
 from stratum.analyses.counts import ContributorCounts
 from stratum.analyses.diagnose import Subject
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.case import observe
 from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
 from stratum.cases.propositions import one_proposition
 from stratum.errors import FitError, InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Names, Proposition
-from stratum.inference.counting import MixturePrior, count_priors, log_posterior, weigh_counts
+from stratum.inference.counting import count_priors, log_posterior, weigh_counts
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.models.base import EMPTY_PROFILE, SignalModel
-from stratum.reports.display import analysis
-from stratum.runtime.batch import OK, Batch, Outcome, room_for
-
-if TYPE_CHECKING:
-    pass
+from stratum.runtime.analysis import analysis
+from stratum.runtime.batch import OK, Batch, Outcome, with_room
+from stratum.runtime.lockstep import Task
 
 _MOST_DRAWN = 6
 _LOG_ODDS_OF_DNA = np.log(100)
@@ -80,7 +79,7 @@ def noc(
             Only the molecular model can tell.
         precision: The standard error to reach in each log evidence that matters.
         seed: With the same seed, a sample gets the same result wherever it stands in the batch.
-        workers: Samples to count at once. Unless given, enough for every core.
+        workers: Samples to count at once. Unless given, enough to fill the cores or the GPU.
         progress: Show a progress bar in a terminal or notebook.
         scheduler: The address of a Dask scheduler, a client, or `local` for a process on each core.
         checkpoint: A file in which each sample is saved as it ends. The same call resumes from it.
@@ -113,13 +112,16 @@ def noc(
 
     numbers = range(1, max_contributors + 1)
     rows = pd.DataFrame(
-        [{name: column[0] for name, column in own.columns.items()} for own in done.values()],
+        [
+            {name: column[0] for name, column in outcome.columns.items()}
+            for outcome in done.values()
+        ],
         pd.Index(list(done), name="sample"),
     )
     columns = [f"{name}_{count}" for name in ("p", "log_evidence") for count in numbers]
     results_table = rows.reindex(columns=["status", "noc", *columns, "mc_error"])
-    notes = [(name, *note) for name, own in done.items() for note in own.notes]
-    counted = [name for name, own in done.items() if not own.failure]
+    notes = [(name, *note) for name, outcome in done.items() for note in outcome.notes]
+    counted = [name for name, outcome in done.items() if not outcome.failure]
     return ContributorCounts(
         table=results_table.astype({"noc": "Int64"}).reset_index(),
         errors=rows.reindex(columns=[f"error_{n}" for n in numbers]).set_axis(numbers, axis=1),
@@ -163,12 +165,12 @@ def _count(
     mixture_prior: MixturePrior,
     precision: float,
     seed: int,
-) -> Outcome:
-    case = observe(peaks, model, frequencies, propositions)
-    evidence, counts = case.evidence, [own.contributors for own in propositions]
-    with room_for(evidence, case.propositions[-1]):
-        integrals = weigh_counts(evidence, case.propositions, prior, mixture_prior, precision, seed)
-    values, errors = np.array([(own.log_value, own.error) for own in integrals]).T
+) -> Task[Outcome]:
+    case = yield from observe(peaks, model, frequencies, propositions)
+    evidence, counts = case.evidence, [proposition.contributors for proposition in propositions]
+    weighing = weigh_counts(evidence, case.propositions, prior, mixture_prior, precision, seed)
+    integrals = yield from with_room(evidence.memory(case.propositions[-1]), weighing)
+    values, errors = np.array([(integral.log_value, integral.error) for integral in integrals]).T
     if values.max() < evidence.log_likelihood_without_dna + _LOG_ODDS_OF_DNA:
         raise InputError(f"{EMPTY_PROFILE}: its peaks could all be noise")
     posterior = np.exp(log_posterior(integrals, prior))
@@ -179,4 +181,4 @@ def _count(
     row |= {f"p_{count}": 0.0 for count in range(1, counts[0])}
     for name, column in [("p", posterior), ("log_evidence", values), ("error", errors)]:
         row |= {f"{name}_{count}": value for count, value in zip(counts, column, strict=True)}
-    return Outcome({name: [own] for name, own in row.items()}, case.notes, evidence.settings)
+    return Outcome({name: [value] for name, value in row.items()}, case.notes, evidence.settings)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.case import replicates_of, working_on
 from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
 from stratum.cases.propositions import one_proposition
@@ -19,7 +19,9 @@ from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, read_profiles
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
+from stratum.runtime.lockstep import finish
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,22 +44,22 @@ class NonContributors(Displayed):
         thresholds = np.array(
             [0.0, 1, 2, 3, 4, *([] if self.log10_lr is None else [self.log10_lr])]
         )
-        counts = np.array([(self.table["log10_lr"] > own).sum() for own in thresholds])
+        counts = np.array([(self.table["log10_lr"] > level).sum() for level in thresholds])
         table = {"people": counts, "share": counts / len(self.table)}
         index = pd.Index(thresholds.round(2), name="log10_lr")
         return pd.DataFrame(table | {"at_most": 10.0 ** -thresholds.clip(0)}, index)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        own, values = self.settings, self.table["log10_lr"]
-        count = "averaged over counts, most probably " * own["averaged"]
-        count += f"{own['contributors']} contributors"
+        settings, values = self.settings, self.table["log10_lr"]
+        count = "averaged over counts, most probably " if settings["averaged"] else ""
+        count += f"{settings['contributors']} contributors"
         lines = [
-            f"{len(values):,} simulated non-contributors against {', '.join(own['samples'])}",
-            f"{own['model']} model, integrated, theta {own['theta']:g}; {count}",
+            f"{len(values):,} simulated non-contributors against {', '.join(settings['samples'])}",
+            f"{settings['model']} model, integrated, theta {settings['theta']:g}; {count}",
             f"log10 LR: median {values.median():.2f}, 99% below {values.quantile(0.99):.2f}, "
             f"highest {values.max():.2f}",
         ]
-        lines += [] if self.log10_lr is None else [f"{own['poi']}: {self.log10_lr:.2f}"]
+        lines += [] if self.log10_lr is None else [f"{settings['poi']}: {self.log10_lr:.2f}"]
         return "\n".join(lines), self.exceeding
 
     def plot(self) -> "Figure":
@@ -113,7 +115,7 @@ def non_contributors(
     runs = replicates_of(read_profiles(evidence), samples)
     with working_on(runs):
         prior = None if contributors is None else only(contributors)
-        rows, notes, _, screened, _ = searcher(runs, database, propositions, prior)
+        rows, notes, _, screened, _ = finish(searcher(runs, database, propositions, prior))
         if suspects and rows["log10_lr"].isna().iloc[-1]:
             raise InputError(f"{poi!r} {rows['status'].iloc[-1]}")
     simulated = rows[:people][["reference", "log10_lr", "log10_error"]]

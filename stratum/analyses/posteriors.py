@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.model_choice import ModelOptions
 from stratum.cases.profiles import case_of
 from stratum.components.candidate import Law
@@ -16,8 +16,8 @@ from stratum.errors import InputError
 from stratum.genetics.genotypes import Names, Proposition, listed
 from stratum.genetics.names import marker_name
 from stratum.inference.averaging import sampled
-from stratum.inference.counting import MixturePrior
 from stratum.inference.cross_validation import fit_all
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.inference.nuts import Sampling, Target, sample
 from stratum.inference.posterior import Posterior
 from stratum.io.frequencies import FrequencySource
@@ -25,8 +25,9 @@ from stratum.io.genotypes import Genotypes, respelt
 from stratum.io.profiles import Profiles
 from stratum.io.tables import Source
 from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem_of, records_of
-from stratum.reports.display import analysis
-from stratum.runtime.padding import doubled
+from stratum.runtime.analysis import analysis
+from stratum.runtime.lockstep import finish
+from stratum.runtime.padding import bucket_size
 from stratum.selection.select import as_records
 
 _PRIOR_SD = 2.5
@@ -51,7 +52,7 @@ def mixture_posterior(
     proposition = proposition.with_people(respelt(proposition.people))
     of_one = {"samples": samples, "calibration": calibration, **options}
     with case_of(evidence, [proposition], frequencies, min_frequency, False, **of_one) as case:
-        return sampled(case.evidence, case.propositions[0], MixturePrior(), sampling)
+        return finish(sampled(case.evidence, case.propositions[0], MixturePrior(), sampling))
 
 
 @analysis
@@ -118,7 +119,7 @@ class _LogPosterior:
         """A target a problem, centred on the maximum likelihood and scaled by its covariance."""
         fits = fit_all(LogDensity(self.law), problems)
         signed, fraction = self.law.form.kinds
-        length, targets = doubled(512, max(len(problem.folds) for problem in problems)), []
+        length, targets = bucket_size(512, max(len(problem.folds) for problem in problems)), []
         for problem, point, scales, root in zip(problems, *fits[:3], strict=False):
             moves = np.random.default_rng(0).normal(size=(200, len(point))) @ root.T
             drawn = self.law.form.values(point + moves, scales)

@@ -17,7 +17,8 @@ from stratum.io.frequencies import read_frequencies
 from stratum.io.genotypes import Genotypes, read_database
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

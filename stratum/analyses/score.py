@@ -21,7 +21,8 @@ from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, read_profiles
 from stratum.io.tables import Source
 from stratum.models.gaussian.amplitude import decayed_amplitudes
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

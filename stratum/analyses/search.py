@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
 from stratum.cases.searcher import COLUMNS, REFINE, Searcher, only
 from stratum.errors import InputError
@@ -20,8 +20,10 @@ from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes, pick_people, read_database
 from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
 from stratum.runtime.batch import Batch, Outcome
+from stratum.runtime.lockstep import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,20 +43,18 @@ class Search(Displayed):
     settings: dict[str, Any]
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        own = self.settings
-        count = "as given" if own["contributors"] else "averaged over their posterior"
+        settings = self.settings
+        count = "as given" if settings["contributors"] else "averaged over their posterior"
         heading = (
-            f"Highest LRs of {own['references']:,} references ({own['model']} model, integrated, "
-            f"theta {own['theta']:g}, contributors {count})"
+            f"Highest LRs of {settings['references']:,} references ({settings['model']} model, "
+            f"integrated, theta {settings['theta']:g}, contributors {count})"
         )
-        known = f"\nKnown to be present: {', '.join(own['known'])}" * bool(own["known"])
-        known += (
-            ""
-            if own["above"] is None
-            else f"\nKept: log10 LRs above {own['above']:g}, and each sample's highest"
-        )
-        shown = self.table.groupby("sample", sort=False).head(own["shown"])
-        return heading + known, shown.set_index(["sample", "reference"]).round(2)
+        if settings["known"]:
+            heading += f"\nKnown to be present: {', '.join(settings['known'])}"
+        if settings["above"] is not None:
+            heading += f"\nKept: log10 LRs above {settings['above']:g}, and each sample's highest"
+        shown = self.table.groupby("sample", sort=False).head(settings["shown"])
+        return heading, shown.set_index(["sample", "reference"]).round(2)
 
     def plot(self) -> "Figure":
         """Each sample's LRs, with the highest named."""
@@ -143,8 +143,8 @@ def search(
     )
     batch = Batch(workers, progress, scheduler, checkpoint, options.get("device"))
     done = batch.run("Searching", job, by_sample)
-    tables = [pd.DataFrame(own.columns).assign(sample=name) for name, own in done.items()]
-    notes = [(name, *note) for name, own in done.items() for note in own.notes]
+    tables = [pd.DataFrame(outcome.columns).assign(sample=name) for name, outcome in done.items()]
+    notes = [(name, *note) for name, outcome in done.items() for note in outcome.notes]
     settings = {"model": model.name, "method": "integrated", "theta": theta, "seed": seed}
     settings |= {"contributors": contributors, "references": len(database), "shown": most + 1}
     settings |= {"above": above}
@@ -166,8 +166,8 @@ def _search_one(
     propositions: Sequence[Proposition],
     prior: Sequence[float] | None,
     above: float | None,
-) -> Outcome:
-    rows, notes, *_ = searcher(peaks, references, propositions, prior)
+) -> Task[Outcome]:
+    rows, notes, *_ = yield from searcher(peaks, references, propositions, prior)
     rows = rows.sort_values("log10_lr", ascending=False, kind="stable", ignore_index=True)
     kept = ~(rows["log10_lr"] <= (-np.inf if above is None else above)) | (rows.index == 0)
     return Outcome.of(rows[kept], notes)

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.model_choice import ModelOptions, choose_model
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Genotype, Proposition
-from stratum.inference.counting import MixturePrior
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import genotype_table
 from stratum.io.output import claim_folder, write_csv
 from stratum.io.profiles import pick_samples, to_genemapper
 from stratum.models.mixture import DEFAULT_CV, Mixture
-from stratum.reports.display import Displayed, analysis, with_progress
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis, with_progress
 from stratum.runtime.precision import double_precision
 
 if TYPE_CHECKING:

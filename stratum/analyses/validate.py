@@ -9,9 +9,9 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource
 from stratum.analyses.compare import Validation
 from stratum.analyses.lr import METHODS
+from stratum.cases.calibration import CalibrationSource
 from stratum.cases.case import observe
 from stratum.cases.model_choice import ModelOptions, choose_model, suited_to
 from stratum.cases.searcher import REFINE, Searcher, only
@@ -20,17 +20,18 @@ from stratum.errors import InputError, StratumError
 from stratum.genetics.database import Database
 from stratum.genetics.genotypes import Genotype, Names, Proposition, listed, match_names
 from stratum.genetics.names import identity
-from stratum.inference.counting import MixturePrior
-from stratum.inference.estimates import maximised
+from stratum.inference.estimates import Estimate, maximised
+from stratum.inference.evidence import Evidence, MixtureParameters
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.io.frequencies import FrequencySource, read_frequencies
 from stratum.io.genotypes import Genotypes, read_database
 from stratum.io.profiles import Profiles, pick_samples, read_profiles
 from stratum.io.studies import Truth, read_donor_lists
 from stratum.io.tables import Source
-from stratum.models.base import Evidence, MixtureParameters
-from stratum.models.factored import Checkable
-from stratum.reports.display import analysis
-from stratum.runtime.batch import OK, Batch, Outcome, room_for
+from stratum.models.factored import FactoredEvidence
+from stratum.runtime.analysis import analysis
+from stratum.runtime.batch import OK, Batch, Outcome, with_room
+from stratum.runtime.lockstep import Task
 
 MAX_COMPARISONS = 5_000_000
 _MEASURED = [
@@ -112,8 +113,8 @@ def validate(
 
     tables, notes = [], []
     for name, outcome in done.items():
-        own = truths[found[name]]
-        people = pd.Series(_others(database, own).names)
+        facts = truths[found[name]]
+        people = pd.Series(_others(database, facts).names)
         rows = pd.DataFrame(
             {"status": outcome.failure} if outcome.failure else outcome.columns, people.index
         )
@@ -121,11 +122,11 @@ def validate(
             "model": model.name,
             "sample": name,
             "reference": people,
-            "contributor": people.isin(own.donors),
+            "contributor": people.isin(facts.donors),
         }
         rows = pd.DataFrame(first).join(rows.reindex(columns=_MEASURED))
         rows = rows.assign(method=METHODS[method], theta=theta)
-        tables.append(rows.assign(**{k: v for k, v in own.others.items() if k not in rows}))
+        tables.append(rows.assign(**{k: v for k, v in facts.others.items() if k not in rows}))
         notes += [(name, *note) for note in outcome.notes]
     notes += [(name, "all", "skipped: not in the truth") for name in by_sample if name not in found]
     notes += [
@@ -141,9 +142,9 @@ def validate(
 
 def _rows_of(samples: list[str], rows: list[str]) -> dict[str, str]:
     """The truth's row for each sample: its own, or else the one pattern that it matches."""
-    found, patterns = match_names(samples, rows), [own for own in rows if "*" in own]
-    for sample in [own for own in samples if own not in found]:
-        matches = [own for own in patterns if fnmatchcase(sample, own)]
+    found, patterns = match_names(samples, rows), [row for row in rows if "*" in row]
+    for sample in [name for name in samples if name not in found]:
+        matches = [pattern for pattern in patterns if fnmatchcase(sample, pattern)]
         if len(matches) > 1:
             raise InputError(f"the truth's {matches[0]!r} and {matches[1]!r} both match {sample!r}")
         if matches:
@@ -162,16 +163,18 @@ def _compare(
     references: Database,
     method: str,
     most: int | None,
-) -> Outcome:
+) -> Task[Outcome]:
     peaks, truth = sample
     others = _others(references, truth)
     known = {n: references.person(int(np.argmax(references.names == n))) for n in truth.known}
     if method == "maximise":
-        return _maximised(searcher, peaks, others, known, truth.contributors)
+        return (yield from _maximised(searcher, peaks, others, known, truth.contributors))
     propositions = searcher.propositions(known, most or truth.contributors)
     prior = None if most else only(truth.contributors)
-    rows, notes, evidence, screened, people = searcher(peaks, others, propositions, prior)
-    fit = _fit_p_value(evidence, screened.proposition, screened.typical, searcher.seed)
+    rows, notes, evidence, screened, people = yield from searcher(
+        peaks, others, propositions, prior
+    )
+    fit = yield from _fit_p_value(evidence, screened.proposition, screened.typical, searcher.seed)
     return Outcome.of(rows.assign(drop_outs=_drop_outs(evidence, people), fit_p_hd=fit), notes)
 
 
@@ -181,7 +184,7 @@ def _maximised(
     database: Database,
     known: Mapping[str, Genotype],
     count: int,
-) -> Outcome:
+) -> Task[Outcome]:
     rows: list[dict[str, Any]] = []
     notes: dict[tuple[str, str], None] = {}
     searcher.propositions(known, count)
@@ -189,13 +192,10 @@ def _maximised(
         try:
             hp = Proposition(count, {**known, name: genotype}, searcher.theta)
             hd = Proposition(count, known, searcher.theta, {name: genotype})
-            case = observe(peaks, searcher.model, searcher.table, [hp, hd])
+            case = yield from observe(peaks, searcher.model, searcher.table, [hp, hd])
             evidence, (hp, hd) = case.evidence, case.propositions
-            with room_for(evidence, hd):
-                both = maximised(evidence, [hp, hd], MixturePrior())
-                fits = [
-                    _fit_p_value(evidence, own.proposition, own.draw, searcher.seed) for own in both
-                ]
+            fitting = _fitted_and_checked(evidence, [hp, hd], searcher.seed)
+            both, fits = yield from with_room(evidence.memory(hd), fitting)
         except StratumError as error:
             rows.append({"status": str(error)})
             continue
@@ -206,13 +206,24 @@ def _maximised(
     return Outcome.of(pd.DataFrame(rows), list(notes))
 
 
+def _fitted_and_checked(
+    evidence: Evidence, propositions: list[Proposition], seed: int
+) -> Task[tuple[list[Estimate], list[float]]]:
+    estimates, p_values = (yield from maximised(evidence, propositions, MixturePrior())), []
+    for estimate in estimates:
+        p_values.append(
+            (yield from _fit_p_value(evidence, estimate.proposition, estimate.draw, seed))
+        )
+    return estimates, p_values
+
+
 def _fit_p_value(
     evidence: Evidence, proposition: Proposition, draw: MixtureParameters, seed: int
-) -> float:
-    if not isinstance(evidence, Checkable):
+) -> Task[float]:
+    if not isinstance(evidence, FactoredEvidence):
         return np.nan
-    transforms = peak_transforms(evidence, proposition, draw, seed, expect=False)["transform"]
-    return kolmogorov_smirnov(transforms)[1]
+    peaks = yield from peak_transforms(evidence, proposition, draw, seed, expect=False)
+    return kolmogorov_smirnov(peaks["transform"])[1]
 
 
 def _drop_outs(evidence: Evidence, database: Database) -> np.ndarray:
@@ -220,6 +231,8 @@ def _drop_outs(evidence: Evidence, database: Database) -> np.ndarray:
     counts = np.zeros(len(database), dtype=int)
     for marker in set(evidence.markers) & set(database.codes):
         seen = set(map(identity, evidence.alleles(marker)))
-        missing = [sum(identity(a) not in seen for a in own) for own in database.genotypes[marker]]
+        missing = [
+            sum(identity(a) not in seen for a in pair) for pair in database.genotypes[marker]
+        ]
         counts += np.array(missing)[database.codes[marker]]
     return counts

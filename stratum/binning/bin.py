@@ -31,7 +31,7 @@ from stratum.io.genotypes import Genotypes
 from stratum.io.profiles import Profiles
 from stratum.io.sizes import SizeTable, read_sizes
 from stratum.io.tables import Source
-from stratum.reports.display import analysis, with_progress
+from stratum.runtime.analysis import analysis, with_progress
 
 MAX_SPAN = 800
 MAX_RUNS = 2000

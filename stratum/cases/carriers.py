@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from stratum.engine.circuit_plan import bytes_needed
 from stratum.engine.moments import Moments, MomentSum
+from stratum.engine.plan import bytes_needed
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS
-from stratum.models.base import MixtureParameters
-from stratum.models.factored import Factored, MarkerSum
-from stratum.runtime.compiling import jit_for_one_core
+from stratum.inference.evidence import MixtureParameters
+from stratum.models.factored import LOG_TABLES, Factored, MarkerSum
+from stratum.runtime.lockstep import Call, Resident, Task, results_of
 from stratum.runtime.padding import block_rows
 
 _NUMBERS_AT_ONCE = 2**25
@@ -28,18 +27,23 @@ class Carriers(NamedTuple):
     """The chance of a heterozygote, on both sides of the diagonal, and twice a homozygote's."""
 
 
-def carriers(factored: Factored, people: Sequence[int], draws: MixtureParameters) -> list[Carriers]:
+def carriers(
+    factored: Factored, people: Sequence[int], draws: MixtureParameters
+) -> Task[list[Carriers]]:
     by_marker: dict[str, list[tuple[MarkerSum, Moments]]] = {}
-    found = drawn_moments(factored, [(person,) for person in people], draws)
-    for own, moments in zip(factored.sums, found, strict=True):
-        by_marker.setdefault(own.marker, []).append((own, moments))
+    found = yield from drawn_moments(factored, [(person,) for person in people], draws)
+    for marker_sum, moments in zip(factored.sums, found, strict=True):
+        by_marker.setdefault(marker_sum.marker, []).append((marker_sum, moments))
 
     merged = []
     for descents in by_marker.values():
-        logs = np.array([own.log_weight + moments.log_likelihood for own, moments in descents])
+        logs = np.array([moments.log_likelihood for _, moments in descents])
         weights = np.exp(logs - np.logaddexp.reduce(logs))
-        each = [with_fixed(own.fixed.T[list(people)], *moments[1:3]) for own, moments in descents]
-        parts = (sum(map(np.multiply, weights, own)) for own in zip(*each, strict=True))
+        each = [
+            with_fixed(marker_sum.fixed.T[list(people)], *moments[1:3])
+            for marker_sum, moments in descents
+        ]
+        parts = (sum(map(np.multiply, weights, part)) for part in zip(*each, strict=True))
         merged.append(Carriers(descents[0][0], *parts))  # type: ignore[arg-type]
     return merged
 
@@ -60,24 +64,26 @@ def drawn_moments(
     groups: Sequence[Sequence[int]],
     draws: MixtureParameters,
     by_entry: bool = False,
-) -> list[Moments]:
+) -> Task[list[Moments]]:
     """For each sum, the moments of the copies that each group of contributors draws."""
-    sums, graphs = factored.sums, [own.graph for own in factored.sums]
+    sums, graphs = factored.sums, [marker_sum.graph for marker_sum in factored.sums]
     bytes_needed(graphs)
-    own_groups = [
-        [tuple(at for at, person in enumerate(own.people) if person in group) for group in groups]
-        for own in sums
+    drawing = [
+        [
+            tuple(at for at, person in enumerate(marker_sum.people) if person in group)
+            for group in groups
+        ]
+        for marker_sum in sums
     ]
-    solver = MomentSum(graphs, [own.starts for own in sums], own_groups, factored.entries, by_entry)
-    count = draws.proportions.shape[1]
+    summands = [marker_sum.summand for marker_sum in sums]
+    solver = MomentSum(summands, drawing, factored.room.entries, factored.population, by_entry)
+    count, tables = (
+        draws.proportions.shape[1],
+        Resident((factored.tables, factored.response.values)),
+    )
     size = next((n for n in (32, 8) if n * solver.rows <= _NUMBERS_AT_ONCE and count > 1), 1)
     padded, batches = draws.padded(MAX_CONTRIBUTORS, max(8, len(draws.nuisance))), []
     for at in block_rows(count, size):
         batch = MixtureParameters(*(values[:, at] for values in padded))
-        batches.append(solver(_evaluate(factored.log_tables, batch)))
+        batches.append(solver(*(yield from results_of([Call(LOG_TABLES, tables, (batch,))]))))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., :count], *batches)
-
-
-@jit_for_one_core
-def _evaluate(log_tables: Partial, parameters: MixtureParameters) -> Array:
-    return log_tables(parameters)

@@ -1,7 +1,8 @@
 """One sample, or its replicates, made ready for the propositions that are to be weighed."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,9 +13,11 @@ from stratum.cases.people import notes_on_people
 from stratum.errors import InputError, StratumError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Names, Proposition, listed, some
+from stratum.inference.evidence import Evidence
 from stratum.io.profiles import pick_samples
-from stratum.models.base import Evidence, SignalModel
-from stratum.models.factored import Factorable, factorable
+from stratum.models.base import SignalModel
+from stratum.models.factored import Alleles, FactoredEvidence, alleles_of_people, factorable
+from stratum.runtime.lockstep import Task
 from stratum.runtime.precision import double_precision
 
 
@@ -51,18 +54,20 @@ def working_on(*runs: pd.DataFrame) -> Iterator[None]:
             yield
     except StratumError as error:
         places = (
-            f"{own['file'].iloc[0]}, sample {', '.join(map(repr, own['sample'].unique()))}"
-            for own in runs
+            f"{run['file'].iloc[0]}, sample {', '.join(map(repr, run['sample'].unique()))}"
+            for run in runs
         )
         raise type(error)(f"{' and '.join(places)}: {error}") from None
 
 
 def observe(
     peaks: pd.DataFrame, model: SignalModel, table: Frequencies, propositions: Sequence[Proposition]
-) -> Case:
+) -> Task[Case]:
     peaks, table, propositions, _, notes = named_alike(peaks, model, table, propositions)
     evidence = model.observe(peaks, table, everyone_in(propositions))
-    if any(own.relative for own in propositions):
+    if isinstance(evidence, FactoredEvidence):
+        yield from evidence.prepared()
+    if any(proposition.relative for proposition in propositions):
         # A model that knows nothing of relatives would take them as unrelated.
         factorable(evidence)
     notes += all_notes(evidence, table, propositions)
@@ -76,13 +81,21 @@ def observe(
 
 
 def everyone_in(propositions: Sequence[Proposition]) -> dict[str, Genotype]:
-    return {name: genotype for own in propositions for name, genotype in own.people.items()}
+    return {
+        name: genotype
+        for proposition in propositions
+        for name, genotype in proposition.people.items()
+    }
 
 
 def all_notes(
     evidence: Evidence, table: Frequencies, propositions: Sequence[Proposition]
 ) -> list[tuple[str, str]]:
-    notes = [note for own in propositions for note in notes_on_people(own, evidence.markers, table)]
+    notes = [
+        note
+        for proposition in propositions
+        for note in notes_on_people(proposition, evidence.markers, table)
+    ]
     return list(dict.fromkeys(evidence.notes + notes))
 
 
@@ -95,19 +108,24 @@ def settings_of(
 
 def observe_with_room(
     peaks: pd.DataFrame,
-    model: SignalModel,
+    model: Any,
     table: Frequencies,
     typed: Mapping[str, Genotype],
-    alleles: Mapping[str, Collection[str]],
-) -> Factorable:
-    """Evidence in which each of these alleles has a place, if only in its marker's remainder."""
-    evidence, strays = factorable(model.observe(peaks, table, typed)), {}
-    for own in evidence.factored(Proposition(1)).sums:
-        wanted = sorted(alleles.get(own.marker, ()))
-        if lacking := [a for a, at in zip(wanted, own.places(wanted), strict=True) if at < 0]:
-            strays[own.marker] = tuple(lacking)
-    # A model makes room for whatever a typed person has.
-    return factorable(model.observe(peaks, table, {**typed, " ": strays})) if strays else evidence
+    alleles: Alleles,
+    apart: Alleles | None = None,
+) -> FactoredEvidence:
+    """Evidence in which each of these `alleles` has a place, if only in its marker's remainder.
+
+    Those that are to be kept `apart` are treated as a typed person's.
+    """
+    if "extra_alleles" not in signature(model.observe).parameters:
+        raise InputError("this question needs a model whose `observe` takes `extra_alleles`")
+    evidence = factorable(model.observe(peaks, table, typed, extra_alleles=apart))
+    if strays := evidence.unplaced(alleles):
+        return model.observe(
+            peaks, table, typed, extra_alleles=alleles_of_people([apart or {}, strays])
+        )
+    return evidence
 
 
 def describe_settings(settings: Mapping[str, Any]) -> str:
@@ -118,7 +136,7 @@ def describe_settings(settings: Mapping[str, Any]) -> str:
     low, high = min(settings["threshold"].values()), max(settings["threshold"].values())
     options = [
         f"{settings['model']} model",
-        f"threshold {low:g}" + f" to {high:g}" * (high > low),
+        f"threshold {low:g} to {high:g}" if high > low else f"threshold {low:g}",
         f"degradation {'on' if settings['degradation'] else 'off'}",
         *([f"stutter {settings['stutter']}"] if "stutter" in settings else []),
     ]

@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict, Unpack
 
-from stratum.analyses.calibrate import CalibrationSource, model_class, read_calibration
+from stratum.cases.calibration import CalibrationSource, model_class, read_calibration
 from stratum.errors import InputError
 from stratum.genetics.kit import Threshold
 from stratum.io.kits import KitSource, read_kit

@@ -1,6 +1,6 @@
 """A sample, a frequency table and people, brought to the finest notation that they share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from statistics import mode
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import pandas as pd
 from stratum.errors import InputError
 from stratum.genetics.calls import alleles_of
 from stratum.genetics.frequencies import Frequencies
-from stratum.genetics.genotypes import Genotype, Proposition
+from stratum.genetics.genotypes import Proposition
 from stratum.genetics.notation import Alleles, Notation, described, detail_of
 from stratum.models.base import SignalModel
+from stratum.models.factored import alleles_of_people
 
 
 class Alike(NamedTuple):
@@ -32,14 +33,16 @@ def named_alike(
     """`others` are the alleles of people who are to be compared later."""
     sample = alleles_of(peaks)
     flexible, others = getattr(model, "takes_any_names", False), others or {}
-    named = [genotype for own in propositions for genotype in own.people.values()]
-    notation = Notation.shared(sample, table, _alleles_in([*named, *[others] * flexible]), others)
+    named = [genotype for proposition in propositions for genotype in proposition.people.values()]
+    notation = Notation.shared(
+        sample, table, alleles_of_people([*named, others] if flexible else named), others
+    )
     if not notation.details:
         return Alike(peaks, table, list(propositions), notation, [])
     finer = [
         m
-        for m, own in notation.details.items()
-        if any(detail_of(a) > own for a in sample.get(m, ()))
+        for m, most in notation.details.items()
+        if any(detail_of(a) > most for a in sample.get(m, ()))
     ]
     coarsest = described(max(notation.details.values()))
     if finer and not flexible:
@@ -51,15 +54,10 @@ def named_alike(
             "name them as the sample does, or choose the euroformix model"
         )
     renamed = [
-        own.with_people({name: notation.genotype(g) for name, g in own.people.items()})
-        for own in propositions
+        proposition.with_people(
+            {name: notation.genotype(g) for name, g in proposition.people.items()}
+        )
+        for proposition in propositions
     ]
     notes = [("all", f"alleles are compared by their {coarsest}, as not every file has more")]
     return Alike(notation.peaks(peaks), notation.table(table), renamed, notation, notes)
-
-
-def _alleles_in(people: Iterable[Genotype | Alleles]) -> Mapping[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for marker, alleles in (own for genotype in people for own in genotype.items()):
-        found.setdefault(marker, set()).update(alleles)
-    return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,9 @@ from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype, Proposition
 from stratum.inference.counting import count_priors
 from stratum.models.base import SignalModel
-from stratum.models.factored import Factorable
-from stratum.runtime.batch import OK, room_for
-
-if TYPE_CHECKING:
-    pass
+from stratum.models.factored import FactoredEvidence
+from stratum.runtime.batch import OK, with_room
+from stratum.runtime.lockstep import Task
 
 REFINE = 30
 COLUMNS = ["sample", "reference", "contributors", "log10_lr", "log10_error", "status"]
@@ -31,7 +29,7 @@ class Finding(NamedTuple):
     table: pd.DataFrame
     """`reference, contributors, log10_lr, log10_error, status`, in the database's order."""
     notes: list[tuple[str, str]]
-    evidence: Factorable
+    evidence: FactoredEvidence
     screened: Screened
     database: Database
     """With alleles named as the evidence has them."""
@@ -65,7 +63,7 @@ class Searcher:
         database: Database,
         propositions: Sequence[Proposition],
         prior: Sequence[float] | None,
-    ) -> Finding:
+    ) -> Task[Finding]:
         peaks, table, propositions, notation, notes = named_alike(
             peaks, self.model, self.table, propositions, database.alleles()
         )
@@ -73,16 +71,18 @@ class Searcher:
         first, last = propositions[0], propositions[-1]
         log_priors = count_priors(prior, range(first.contributors, last.contributors + 1))
         alleles = database.alleles()
-        typed = {**first.people, "  ": _listed(alleles, table)}
-        evidence = observe_with_room(peaks, self.model, table, typed, alleles)
+        evidence = observe_with_room(
+            peaks, self.model, table, first.people, alleles, _listed(alleles, table)
+        )
+        yield from evidence.prepared()
         notes += all_notes(evidence, table, [first])
         statuses, more_notes = incomparable(database, evidence.markers, table)
         sound = statuses == OK
         if not sound.any():
             raise InputError(f"no reference can be compared, as the first {statuses[0]}")
-        with room_for(evidence, last):
-            comparable = database if sound.all() else database.subset(sound)
-            found = screen(evidence, propositions, log_priors, comparable, self.refine, self.seed)
+        comparable = database if sound.all() else database.subset(sound)
+        screening = screen(evidence, propositions, log_priors, comparable, self.refine, self.seed)
+        found = yield from with_room(evidence.memory(last), screening)
         values = np.full((2, len(database)), np.nan)
         values[:, sound] = np.divide([found.log_lr, found.error], np.log(10))
         columns = database.names, found.proposition.contributors, *values, statuses
@@ -91,10 +91,10 @@ class Searcher:
 
 
 def _listed(alleles: Mapping[str, set[str]], table: Frequencies) -> Genotype:
-    """As a typed person's, these are scored where they run, and not in a pool of rare ones."""
+    """These are scored where they run, and not in a pool of rare ones."""
     return {
-        m: tuple(a for a in own if table.markers[m].get(a, 0) >= table.minimum)
-        for m, own in alleles.items()
+        m: tuple(a for a in names if table.markers[m].get(a, 0) >= table.minimum)
+        for m, names in alleles.items()
         if m in table.markers
     }
 

@@ -6,8 +6,9 @@ import pandas as pd
 from stratum.cases.carriers import drawn_moments
 from stratum.errors import InputError
 from stratum.genetics.genotypes import Proposition
-from stratum.models.base import Evidence, MixtureParameters
-from stratum.models.factored import Checkable
+from stratum.inference.evidence import Evidence, MixtureParameters
+from stratum.models.factored import factorable
+from stratum.runtime.lockstep import Task
 
 BACKGROUND = "background"
 FROM = "from "
@@ -21,32 +22,33 @@ def peak_transforms(
     draw: MixtureParameters,
     seed: int,
     expect: bool = True,
-) -> pd.DataFrame:
+) -> Task[pd.DataFrame]:
     """A row a peak. Its `transform` is the chance of a lower one, given that there is a peak.
 
     Heights are whole numbers, so that chance is drawn between `low`, without the height itself, and
     `high`, with it. Then it is uniform if the model is right.
     """
-    if not isinstance(evidence, Checkable):
-        raise InputError("checking the fit needs one profile, and evidence with the method `peaks`")
     if proposition.relative:
         raise InputError("the fit is checked only among unrelated people")
+    evidence = factorable(evidence)
     factored = evidence.factored(proposition)
-    people = [(person,) for person in range(proposition.contributors)] * expect
-    log_posterior, copies = np.full(factored.entries, -np.inf), {}
-    found = drawn_moments(factored, people, draw, by_entry=True)
-    for own, moments in zip(factored.sums, found, strict=True):
-        copies[own.marker] = own.fixed + moments.copies[..., 0].T if expect else own.fixed
-        for start, logs in zip(own.starts, moments.log_posteriors, strict=True):
+    peaks = yield from evidence.peaks(proposition, factored, draw)
+    people = [(person,) for person in range(proposition.contributors) if expect]
+    log_posterior, copies = np.full(factored.room.entries, -np.inf), {}
+    found = yield from drawn_moments(factored, people, draw, by_entry=True)
+    for marker_sum, moments in zip(factored.sums, found, strict=True):
+        copies[marker_sum.marker] = (
+            marker_sum.fixed + moments.copies[..., 0].T if expect else marker_sum.fixed
+        )
+        for start, logs in zip(marker_sum.starts, moments.log_posteriors, strict=True):
             log_posterior[start : start + len(logs)] = logs[:, 0]
 
-    peaks = evidence.peaks(proposition, factored, draw)
     table = pd.DataFrame(
-        [own[:4] for own in peaks], columns=["sample", "marker", "allele", "height"]
+        [peak[:4] for peak in peaks], columns=["sample", "marker", "allele", "height"]
     )
     if expect:
         parts = [
-            [*(own.loadings * copies[own.marker]).sum(axis=0), own.background] for own in peaks
+            [*(peak.loadings * copies[peak.marker]).sum(axis=0), peak.background] for peak in peaks
         ]
         table["expected"] = np.sum(parts, axis=1)
         table[[FROM + name for name in (*proposition.names, BACKGROUND)]] = parts

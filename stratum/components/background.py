@@ -117,10 +117,10 @@ def background_at(parameters: BackgroundParameters, site: Site) -> Background:
     p, marker = parameters, site.marker
     growth = 1 + p.length_slope[marker] * site.length + p.partial_shift[marker] * site.partial
     growth = (growth + jnp.sqrt(growth**2 + 0.05)) / 2
-    own = jnp.exp(p.log_ratios)[marker] * site.neighbours
-    stutter = growth * own[:3].sum()
+    in_dye = jnp.exp(p.log_ratios)[marker] * site.neighbours
+    stutter = growth * in_dye[:3].sum()
     pull_up = jnp.exp(p.log_pull_up)[site.dye] @ site.other_dyes @ jnp.exp(p.log_gap_factors)
-    artefact = stutter + own[3:].sum() + pull_up
+    artefact = stutter + in_dye[3:].sum() + pull_up
     noise = jnp.exp(p.log_noise[marker] + p.noisiness_slope * site.noisiness)
     # Noise shows where nothing else does, and hardly adds to what is taller.
     log_typical = jnp.log(noise**2 + noise * artefact * (2 / 3) + artefact**2) / 2

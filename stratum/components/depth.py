@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array
 
 from stratum.components.special import (
@@ -18,18 +17,20 @@ from stratum.components.special import (
     log_gamma,
     log_gamma_cdf,
     log_relative_rising,
+    repeat_while,
     with_partials,
 )
 
 Summary = tuple[Array, Array, Array, Array]
 _LARGE, _SMALL = 1e200, 1e-300
+_HIGHEST_THRESHOLD = 1000
 
 
 class Family(NamedTuple):
     """A distribution of heights. The heights of replicates enter through a summary of them."""
 
     summarise: Callable[..., Any]
-    """From heights by replicate (0 if unseen), the mean, the dispersion and any own parameters."""
+    """From heights by replicate (0 if unseen), the mean, the dispersion and any further values."""
     log_seen: Callable[[Array, Array, Summary], Array]
     """From the dose, the number of heights seen and their summary."""
     log_drop_out: Callable[..., Array]
@@ -43,9 +44,9 @@ class Family(NamedTuple):
     """A recorded height stands for those from this much below it, up to 1 more."""
 
     def log_density(
-        self, height: Array, dose: Array, mean: Array, dispersion: Array, *own: Array
+        self, height: Array, dose: Array, mean: Array, dispersion: Array, *further: Array
     ) -> Array:
-        summary = self.summarise(jnp.asarray(height, float)[..., None], mean, dispersion, *own)
+        summary = self.summarise(jnp.asarray(height, float)[..., None], mean, dispersion, *further)
         return self.log_seen(jnp.asarray(dose, float), jnp.ones(()), summary)
 
 
@@ -126,8 +127,10 @@ def _log_counts_below(odds: Array, dispersion: Array, threshold: Array) -> Array
 
     start: tuple[Array, ...] = jnp.zeros(()), jnp.ones_like(odds), jnp.ones_like(odds), 0 * odds
     last = threshold.max() - 1
-    *_, total, rescalings = lax.while_loop(lambda own: own[0] < last, add_terms, start)
-    return log(total) + np.log(_LARGE) * rescalings
+    count, _, total, rescalings = repeat_while(
+        lambda carry: carry[0] < last, add_terms, start, _HIGHEST_THRESHOLD // 4
+    )
+    return jnp.where(count < last, jnp.nan, log(total) + np.log(_LARGE) * rescalings)
 
 
 def _log_above_counts(dose: np.ndarray, count: np.ndarray, mean: float, dispersion: float) -> Any:

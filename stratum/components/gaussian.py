@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from stratum.arrays import AnyArray
+from stratum.arrays import AnyArray, log_add
 from stratum.components.heights import NORMAL, Distribution
 
 LOWEST_LIMIT = 1.5
@@ -98,7 +98,7 @@ def log_reading(peak: Source, reading: Reading, otherwise: Array | None = None) 
 
     `otherwise` is its log probability when the source is absent, if something else then shows.
     """
-    return jnp.logaddexp(
+    return log_add(
         peak.log_present + _log_if_present(peak, reading),
         peak.log_absent + (_log_if_absent(reading) if otherwise is None else otherwise),
     )
@@ -111,7 +111,7 @@ def log_reading_of_two(first: Source, second: Source, reading: Reading) -> Array
     The sum takes the first's distribution, which is exact if both are normal.
     """
     both = replace(first, mean=first.mean + second.mean, sd=jnp.hypot(first.sd, second.sd))
-    return jnp.logaddexp(
+    return log_add(
         second.log_present + log_reading(both, reading, _log_if_present(second, reading)),
         second.log_absent + log_reading(first, reading),
     )

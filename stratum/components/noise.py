@@ -15,12 +15,18 @@ def pareto_weights(threshold: AnyArray | float, exponent: AnyArray | float) -> A
 
 
 def log_pareto(
-    heights: AnyArray, threshold: AnyArray | float, exponent: AnyArray | float
+    heights: AnyArray,
+    threshold: AnyArray | float,
+    exponent: AnyArray | float,
+    total: AnyArray | None = None,
 ) -> AnyArray:
-    """The log probability of noise's heights. `exponent` is the paper's lambda."""
+    """The log probability of noise's heights. `exponent` is the paper's lambda.
+
+    With arrays of thresholds or exponents, give the `total` of each one's `pareto_weights`.
+    """
     xp, heights = (heights * threshold * exponent).__array_namespace__(), heights.round()
     log_weights = -(exponent + 1) * xp.log(heights / threshold)
-    log_total = xp.log(pareto_weights(threshold, exponent).sum())
+    log_total = xp.log(pareto_weights(threshold, exponent).sum() if total is None else total)
     return xp.where(heights > NOISE_HEIGHTS[-1], _LOG_TALLER, log_weights - log_total)
 
 

@@ -1,14 +1,19 @@
-"""Special functions in plain arithmetic, which XLA vectorises. Its own call the C library for each
+"""Special functions in plain arithmetic, which XLA vectorises. XLA's call the C library for each
 element on a CPU, take 2 to 7 times as long, and underflow outside log space."""
 
 from collections.abc import Callable
 from math import prod
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike
+
+from stratum.runtime import devices
+
+Carry = TypeVar("Carry")
 
 _BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -83,11 +88,27 @@ def with_partials(function: Callable[..., Array]) -> Callable[..., Array]:
     def rule(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
         first, second, *rest = primals
         one = jnp.ones_like(first)
-        value, by_first = jax.jvp(lambda own: function(own, second, *rest), (first,), (one,))
-        _, by_second = jax.jvp(lambda own: function(first, own, *rest), (second,), (one,))
+        value, by_first = jax.jvp(lambda x: function(x, second, *rest), (first,), (one,))
+        _, by_second = jax.jvp(lambda x: function(first, x, *rest), (second,), (one,))
         return value, by_first * tangents[0] + by_second * tangents[1]
 
     return wrapped
+
+
+def repeat_while(
+    needed: Callable[[Carry], Array], body: Callable[[Carry], Carry], start: Carry, most: int
+) -> Carry:
+    """Repeat a step that does no harm once it is not `needed`, up to `most` times.
+
+    A CPU stops early. An accelerator always takes them all, as it would wait for every test.
+    """
+    if devices.is_accelerator():
+        return lax.fori_loop(0, most, lambda _, carry: body(carry), start, unroll=10)
+    return lax.while_loop(
+        lambda state: needed(state[1]) & (state[0] < most),
+        lambda state: (state[0] + 1, body(state[1])),
+        (0, start),
+    )[1]
 
 
 @with_partials
@@ -105,9 +126,7 @@ def _log_gamma_series(shape: Array, x: Array) -> Array:
         return carry[1] > 1e-16 * carry[2]
 
     start = jnp.zeros(()), jnp.ones_like(x), jnp.ones_like(x)
-    end = lax.while_loop(
-        lambda own: unfinished(own).any() & (own[0] < _MOST_TERMS), add_terms, start
-    )
+    end = repeat_while(lambda carry: unfinished(carry).any(), add_terms, start, _MOST_TERMS // 4)
     return jnp.where(unfinished(end), jnp.nan, log(end[2]))
 
 

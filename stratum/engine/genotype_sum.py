@@ -1,159 +1,198 @@
-"""The exact sum over the genotypes of unknown people, one factor at a time.
+"""The exact sum over the genotypes of unknown people, and its derivative.
 
-Every table is scaled to a largest entry of 1, and the recursion runs on plain numbers. A term
-that underflows can then add no more than about 1e-280 to the scaled sum, so a sum above 1e-250 is
-right to rounding. A marker whose sum is smaller is done again in log space.
+Going forward multiplies in one factor at a time. Going back hands each state's probability to the
+terms that made it, which gives the posterior of every table entry. That is the derivative of the
+log-likelihood by the entry's log, and the only derivative here that is not JAX's own.
+
+A CPU first runs on plain numbers. A sum that may have underflowed is done again, with each state
+divided by its most probable path. An accelerator always does that, and so never branches.
 """
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jax.tree_util import Partial
+from jax.ad_checkpoint import checkpoint_name
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
+from stratum.arrays import finite_or_zero, rows_of, safe_log, scatter_add
 from stratum.engine.plan import Plan
-from stratum.engine.recursion import (
-    LOG_TRUSTED,
-    Message,
-    Operands,
-    Tables,
-    advance_linear,
-    advance_log,
-    at_end_state,
-    finite_or_zero,
-    rows_of,
-    safe_log,
+from stratum.engine.run import (
+    Weigh,
+    by_table,
+    is_lost,
+    keep_best,
+    multiply_add,
+    one_at_a_time,
+    plain_numbers,
+    relative_to,
 )
-from stratum.engine.sweep import Circuit, sums_and_posterior
-from stratum.engine.terms import END_STATE, PLOIDY, table_copies
+from stratum.engine.terms import END_STATE
 from stratum.runtime.precision import require_double_precision
 
-LogTables = tuple[Partial, ...]
-"""For each shape of factor, a function from a row to its log table, as [entries, draws]."""
-ByMarker = Float[Array, "markers draws"]
+SLOPES = "slopes of the genotype sum"
+"""Their name, for a policy of `jax.checkpoint`."""
+_NUMBERS_A_PASS = 4096
+
+ByEntry = Float[Array, "entries ..."]
+ByState = Float[Array, "states ..."]
 
 
-def stored_tables(log_tables: Float[Array, "rows entries #draws"]) -> Partial:
-    """Tables that are already computed, in the form that `genotype_sum` takes."""
-    return Partial(rows_of, log_tables)
+class _Solution(NamedTuple):
+    log_totals: Float[Array, "markers ..."]
+    by_weight: Float[Array, "markers chains ..."]
+    """The derivatives of the log totals by the chains' weights."""
+    posterior: ByEntry | None
+    """Their derivatives by the log tables."""
 
 
-def genotype_sum(plan: Plan, log_tables: LogTables) -> ByMarker:
-    """The log-likelihood of each marker, for each draw of the model's parameters.
-
-    A table is computed when its step comes, so that it stays in cache and spare rows cost nothing.
-    Rows of the result past the last marker are zero. The gradient with respect to a table is the
-    posterior probability of its entries, and comes from one backward pass.
-    """
+def genotype_sum(
+    plan: Plan,
+    log_tables: Float[Array, "entries draws"],
+    frequencies: Float[Array, " alleles"],
+    theta: Float[Array, ""],
+    drop_in: Float[Array, " profiles"],
+) -> Float[Array, "markers draws"]:
+    """Each marker's log-likelihood, differentiable in every array. A spare marker gives 0."""
     require_double_precision()
-    return _compiled_sum(plan, log_tables)
-
-
-def _scaled_table(plan: Plan, shape: int, log_table: Array, row: Array) -> tuple[Tables, Array]:
-    """A log table with its alleles' priors, less its largest entry; and that entry."""
-    alleles, flags = plan.shapes[shape]
-    copies = table_copies(plan.unknowns, alleles)
-    _, log_rising, opens = (rows_of(values, row) for values in plan.factors[shape])
-    log_prior = log_rising[np.arange(alleles), copies.sum(axis=1)]
-    log_prior -= opens[None] * np.log(2) * (copies == PLOIDY).sum(axis=1)
-    log_table += jnp.tile(log_prior.sum(axis=1), 2**flags)[:, None]
-    largest = finite_or_zero(log_table.max(axis=0))
-    return log_table - largest[None], largest
+    prior = plan.prior.log_terms(frequencies, theta), plan.prior.weights(theta, drop_in)
+    # XLA indexes a vector faster than a matrix of one column.
+    logs = log_tables[:, 0] if log_tables.shape[1] == 1 else log_tables
+    return _sum(plan, logs, *prior).reshape(-1, log_tables.shape[1])
 
 
 @jax.custom_jvp
-def _sum(plan: Plan, log_tables: LogTables) -> ByMarker:
-    entries, draws = np.max([jax.eval_shape(own, np.int32(0)).shape for own in log_tables], axis=0)
-
-    def table_of(shape: int, row: Array, in_logs: Array) -> tuple[Tables, Array]:
-        table, largest = _scaled_table(plan, shape, log_tables[shape](row), row)
-        table = jnp.broadcast_to(jnp.where(in_logs, table, jnp.exp(table)), (len(table), draws))
-        return jnp.pad(table, ((0, entries - len(table)), (0, 0))), jnp.broadcast_to(largest, draws)
-
-    # One loop serves both spaces, so that the model's tables are compiled once.
-    def attempt(carry: tuple[Array, Array, ByMarker]) -> tuple[Array, Array, ByMarker]:
-        marker, in_logs, sums = carry
-
-        def advance(index: Array, carry: tuple[Message, Array]) -> tuple[Message, Array]:
-            first, stop, shape, row = rows_of(plan.steps, index)
-            branches = [partial(table_of, own) for own in range(len(log_tables))]
-            table, largest = lax.switch(shape, branches, row, in_logs)
-            step = Operands(plan.terms, first, stop, table)
-            after = lax.cond(
-                in_logs, partial(advance_log, step), partial(advance_linear, step), carry[0]
-            )
-            return after, carry[1] + largest
-
-        first, stop = plan.marker_steps[marker]
-        zero, one = jnp.where(in_logs, jnp.array([-jnp.inf, 0.0]), jnp.array([0.0, 1.0]))
-        start = at_end_state(plan.states, jnp.full(draws, one), zero)
-        end, scale = lax.fori_loop(first, stop, advance, (start, jnp.zeros(draws)))
-        scaled = jnp.where(in_logs, end[END_STATE], safe_log(end[END_STATE]))
-        again = ~in_logs & (scaled < LOG_TRUSTED).any()
-        return marker + ~again, again, sums.at[marker].set(scaled + scale)
-
-    start = jnp.int32(0), jnp.bool(False), jnp.zeros((len(plan.marker_steps), draws))
-    sums = lax.while_loop(lambda carry: carry[0] < plan.marker_count, attempt, start)[2]
-    return sums + plan.log_constants[:, None]
+def _sum(plan: Plan, logs: ByEntry, log_prior: Array, weights: Array) -> Array:
+    return _solve(plan, logs, log_prior, weights, backward=False).log_totals
 
 
-_compiled_sum = jax.jit(_sum)
+@partial(_sum.defjvp, symbolic_zeros=True)
+def _sum_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    plan, logs, log_prior, weights = primals
+    log_totals, by_weight, posterior = _solve(plan, logs, log_prior, weights, backward=True)
+    by_weight, posterior = checkpoint_name(by_weight, SLOPES), checkpoint_name(posterior, SLOPES)
+    # All of this is linear in the tangents, so JAX transposes it for reverse mode.
+    of_logs, of_prior, of_weights = (None if type(t) is SymbolicZero else t for t in tangents[1:])
+    change, markers = jnp.zeros_like(log_totals), _as_long_as(logs, plan.markers)
+    if of_logs is not None:
+        change = scatter_add(change, markers, posterior * of_logs)
+    if of_prior is not None:
+        by_entry = _entry_priors(of_prior, _as_long_as(logs, plan.prior.terms), logs)
+        change = scatter_add(change, markers, posterior * by_entry)
+    if of_weights is not None:
+        change += (by_weight * _for_draws(of_weights, logs)).sum(axis=1)
+    return log_totals, change
 
 
-@_sum.defjvp
-def _sum_jvp(
-    primals: tuple[Plan, LogTables], tangents: tuple[Plan, LogTables]
-) -> tuple[ByMarker, ByMarker]:
-    # The rule is linear in the tangents, so JAX transposes it: reverse mode needs nothing more.
-    plan = primals[0]
-    rows = [jnp.arange(len(own.owners), dtype=jnp.int32) for own in plan.factors]
+def _solve(
+    plan: Plan, logs: ByEntry, log_prior: Array, weights: Array, backward: bool
+) -> _Solution:
+    if not plan.in_turn:
+        return _rescaled(plan, logs, log_prior, weights, backward)
+    solve = one_at_a_time(partial(_plain_first, backward=backward))
+    return solve(plan, logs, log_prior, weights)
 
-    def all_tables(log_tables: LogTables) -> list[Array]:
-        return [jax.vmap(own)(at) for own, at in zip(log_tables, rows, strict=True)]
 
-    tables, changes = jax.jvp(all_tables, primals[1:], tangents[1:])
-    draws = max(table.shape[2] for table in tables)
-    sums = jnp.broadcast_to(plan.log_constants[:, None], (len(plan.log_constants), draws))
-    flat = []
-    for shape, table in enumerate(tables):
-        table, largest = jax.vmap(partial(_scaled_table, plan, shape))(table, rows[shape])
-        sums = sums.at[plan.factors[shape].owners].add(largest, mode="drop")
-        flat.append(jnp.broadcast_to(table, (*table.shape[:2], draws)).reshape(-1, draws))
-    starts = np.cumsum([0, *map(len, flat)])
-    layout = jnp.array([starts[:-1], [table.shape[1] for table in tables]], dtype=jnp.int32).T
-    circuit = _as_circuit(plan, layout)
-    by_draw = lax.map(
-        lambda logs: sums_and_posterior(circuit, logs, jnp.exp(logs)), jnp.concatenate(flat).T
+def _plain_first(
+    plan: Plan, logs: ByEntry, log_prior: Array, weights: Array, backward: bool
+) -> _Solution:
+    weigh = by_table(_exponentials(plan, logs, log_prior))
+    states, weighted = _forward(plan, weigh, logs), _for_draws(weights, logs)
+    totals = (weighted * rows_of(states, plan.ends)).sum(axis=1)
+    return lax.cond(
+        (~is_lost(totals) | _spare(plan, logs)).all(),
+        lambda: _finish(plan, weigh, states, 0 * weighted, weights, logs, backward),
+        lambda: _rescaled(plan, logs, log_prior, weights, backward),
     )
-    scaled, posterior = (values.T for values in by_draw)
-
-    slopes = jnp.zeros_like(sums)
-    for own, change, part in zip(
-        plan.factors, changes, jnp.split(posterior, starts[1:-1]), strict=True
-    ):
-        by_row = (part.reshape(*change.shape[:2], draws) * change).sum(axis=1)
-        slopes = slopes.at[own.owners].add(by_row, mode="drop")
-    return sums + scaled, slopes
 
 
-def _as_circuit(plan: Plan, layout: Array) -> Circuit:
-    """The plan with a place for every message. `layout` is each shape's start and entries."""
-    first, stop, shape, row = plan.steps.T
-    starts, entries = layout[shape].T
-    steps, markers = jnp.arange(len(row), dtype=jnp.int32), jnp.arange(len(plan.marker_steps))
-    begins, ends = plan.marker_steps.T
-    real = markers < plan.marker_count
-    # The message that starts every marker comes first.
-    opening = ((steps[:, None] == begins[None]) & real[None]).any(axis=1)
-    before, after = jnp.where(opening, 0, steps) * plan.states, (steps + 1) * plan.states
-    return Circuit(
-        terms=plan.terms,
-        steps=jnp.stack([first, stop, before, starts + row * entries, after], axis=1),
-        step_count=ends.max(),
-        ends=(ends * plan.states + END_STATE)[:, None],
-        weights=jnp.ones((len(markers), 1)),
-        states=(len(steps) + 1) * plan.states,
-    )
+def _exponentials(plan: Plan, logs: ByEntry, log_prior: Array) -> ByEntry:
+    """The tables times the prior, as far as they are in use."""
+    size = min(len(logs), max(1, _NUMBERS_A_PASS // logs[0].size))
+    terms = _as_long_as(logs, plan.prior.terms)
+
+    def fill(index: Array, tables: ByEntry) -> ByEntry:
+        part = lax.dynamic_slice_in_dim(logs, index * size, size)
+        its_terms = lax.dynamic_slice_in_dim(terms, index * size, size, 1)
+        part += _entry_priors(log_prior, its_terms, logs)
+        return lax.dynamic_update_slice_in_dim(tables, plain_numbers(part), index * size, 0)
+
+    return lax.fori_loop(0, -(-plan.entries // size), fill, jnp.zeros_like(logs))
+
+
+def _rescaled(
+    plan: Plan, logs: ByEntry, log_prior: Array, weights: Array, backward: bool
+) -> _Solution:
+    logs += _entry_priors(log_prior, _as_long_as(logs, plan.prior.terms), logs)
+    best = plan.schedule.fold(keep_best(logs), _start(plan, logs, one=0.0, zero=-jnp.inf))
+    weigh = relative_to(best, logs)
+    states = _forward(plan, weigh, logs)
+    return _finish(plan, weigh, states, rows_of(best, plan.ends), weights, logs, backward)
+
+
+def _forward(plan: Plan, weigh: Weigh, like: ByEntry) -> ByState:
+    return plan.schedule.fold(multiply_add(weigh), _start(plan, like, one=1.0, zero=0.0))
+
+
+def _finish(
+    plan: Plan,
+    weigh: Weigh,
+    states: ByState,
+    log_scales: Float[Array, "markers chains ..."],
+    weights: Array,
+    like: ByEntry,
+    backward: bool,
+) -> _Solution:
+    """Add up each marker's chains, whose ends are in units of `log_scales`, and then go back."""
+    largest = finite_or_zero(log_scales.max(axis=1))
+    scales, weights = jnp.exp(log_scales - largest[:, None]), _for_draws(weights, like)
+    ends = scales * rows_of(states, plan.ends)
+    log_totals = safe_log((weights * ends).sum(axis=1))
+    # The derivative of a division would square the divisor, and overflow.
+    inverses = jnp.exp(-jnp.where(jnp.isneginf(log_totals), jnp.inf, log_totals))[:, None]
+    log_totals = jnp.where(_spare(plan, like), 0.0, log_totals + largest)
+    solution = _Solution(log_totals, ends * inverses, None)
+    if not backward:
+        return solution
+
+    def hand_back(
+        carry: tuple[ByState, ByEntry], sources: Array, entries: Array, targets: Array
+    ) -> tuple[ByState, ByEntry]:
+        slopes, posterior = carry
+        targets = jnp.tile(targets, len(sources))
+        sources, entries = sources.ravel(), entries.ravel()
+        flows = rows_of(slopes, targets) * weigh(sources, entries, targets)
+        shares = flows * rows_of(states, sources)
+        return scatter_add(slopes, sources, flows), scatter_add(posterior, entries, shares)
+
+    slopes = scatter_add(jnp.zeros_like(states), plan.ends, weights * scales * inverses)
+    _, posterior = plan.schedule.fold(hand_back, (slopes, jnp.zeros_like(like)), back=True)
+    return solution._replace(posterior=posterior)
+
+
+def _start(plan: Plan, like: ByEntry, one: float, zero: float) -> ByState:
+    # Were the place a constant, XLA would store the whole array in the program.
+    place = jnp.minimum(plan.entries, END_STATE)
+    return jnp.full((plan.states, *like.shape[1:]), zero).at[place].set(one)
+
+
+def _spare(plan: Plan, like: ByEntry) -> Array:
+    return _for_draws(plan.ends[:, 0] == 0, like)
+
+
+def _entry_priors(log_prior: Array, terms: Array, like: ByEntry) -> Array:
+    layers = [rows_of(log_prior, layer) for layer in terms]
+    return _for_draws(sum(layers[1:], layers[0]), like)
+
+
+def _for_draws(values: Array, like: ByEntry) -> Array:
+    return values[..., None] if like.ndim > 1 else values
+
+
+def _as_long_as(logs: ByEntry, by_entry: Array) -> Array:
+    """A plan that was trimmed for a stack may be shorter than the tables."""
+    spare = len(logs) - by_entry.shape[-1]
+    return jnp.pad(by_entry, [(0, 0)] * (by_entry.ndim - 1) + [(0, spare)]) if spare else by_entry

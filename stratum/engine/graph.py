@@ -1,16 +1,16 @@
-"""A marker as the genotype sum sees it: a prior over alleles, and factors that couple them."""
+"""A marker as the genotype sum sees it: alleles, and the factors that couple them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from math import comb, factorial, log
+from math import comb
 from operator import itemgetter, or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Int
 
-from stratum.engine.terms import NEVER_CARRIED, PLOIDY, Step, StepKind, copies_by_entry, entry_count
+from stratum.engine.terms import NEVER_CARRIED, Step, StepKind, entry_count
 
 
 class Factor(NamedTuple):
@@ -24,12 +24,23 @@ class Factor(NamedTuple):
     """Alleles whose copies in each unknown matter."""
     flags: tuple[int, ...] = ()
     """Alleles of which it only matters whether any unknown carries them. These cost far less."""
-    carried: bool = False
-    """Leave out the genotypes in which no unknown carries any of `alleles`."""
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.alleles), len(self.flags)
+
+
+class Chain(NamedTuple):
+    """One of the sums whose weighted total is a marker's likelihood.
+
+    With drop-in, that is ``S(all) - p * S(every peak has a source)``: two chains.
+    """
+
+    carried: frozenset[int] = frozenset()
+    """Factors that leave out the genotypes in which no unknown carries any of their alleles."""
+    powers: tuple[int, ...] = (0,)
+    """The weight is `multiple` times each profile's drop-in probability, negated, to its power."""
+    multiple: int = 1
 
 
 @dataclass(frozen=True)
@@ -37,27 +48,24 @@ class MarkerGraph:
     """The unknowns' genotypes at one marker, and the factors to multiply, in order."""
 
     factors: tuple[Factor, ...]
-    frequencies: Float[np.ndarray, " alleles"]
     copies: tuple[int, ...]
     """How many allele copies each unknown draws here: 0, 1 or 2."""
-    theta: float = 0.0
-    typed: Float[np.ndarray, " alleles"] | float = 0.0
-    """Copies of each allele among typed people, which theta makes more likely to be seen again."""
-    chains: Sequence[tuple[float, frozenset[int]]] = ((1.0, frozenset()),)
-    """The marker is a weighted sum of sums. In each, these factors are `carried`."""
+    chains: tuple[Chain, ...] = (Chain(),)
 
-    def __post_init__(self) -> None:
-        scored = {allele for factor in self.factors for allele in factor.alleles}
-        if scored != set(range(len(self.frequencies))):
+    @cached_property
+    def alleles(self) -> int:
+        counted = {allele for factor in self.factors for allele in factor.alleles}
+        if counted != set(range(len(counted))):
             raise ValueError("every allele must be among the alleles of some factor")
+        return len(counted)
 
     @cached_property
     def steps(self) -> list[list[Step]]:
-        """Of each chain."""
+        """Each chain's steps, one for each factor."""
         kinds = list(enumerate(step_kinds(self.factors)))
         return [
             [(k._replace(carried=True) if at in carried else k, self.copies) for at, k in kinds]
-            for _, carried in self.chains
+            for carried, *_ in self.chains
         ]
 
     @cached_property
@@ -74,37 +82,21 @@ class MarkerGraph:
             opened.update(factor.alleles)
         return places
 
-    def add_log_prior(self, tables: np.ndarray, starts: Sequence[int] | np.ndarray) -> float:
-        """Add each allele's prior to the first table that counts it, and return the constant."""
-        log_rising, constant = self.log_prior()
-        for factor, places, start, length in zip(
-            self.factors, self.openings, starts, self.table_lengths, strict=False
-        ):
-            blocks = tables[start : start + length].reshape(2 ** len(factor.flags), -1)
-            for place in places:
-                totals, log_orderings = _totals(len(self.copies), len(factor.alleles), place)
-                blocks += log_rising[factor.alleles[place]][totals] - log_orderings
-        return constant
 
-    def log_prior(self) -> tuple[Float[np.ndarray, "alleles totals"], float]:
-        """The Balding-Nichols prior: a term for each allele by its total copies, and a constant.
+class Summand(NamedTuple):
+    """A graph, and where its numbers are among those of the whole profile."""
 
-        Each allele's term is still to be divided by the factorial of every unknown's copies of it.
-        """
-        weights = self.frequencies * (1 - self.theta) + self.typed * self.theta
-        increments = self.theta * np.arange(PLOIDY * len(self.copies))
-        with np.errstate(divide="ignore"):
-            rising = np.cumsum(np.log(weights[:, None] + increments), axis=1)
-        orderings = sum(log(factorial(own)) for own in self.copies)
-        total = np.log(weights.sum() + increments[: sum(self.copies)]).sum()
-        return np.concatenate([np.zeros((len(weights), 1)), rising], axis=1), orderings - total
-
-
-@lru_cache(maxsize=64)
-def _totals(unknowns: int, alleles: int, place: int) -> tuple[np.ndarray, np.ndarray]:
-    """In each entry, the total copies of one allele, and the log of the people's factorials."""
-    copies = copies_by_entry(unknowns, alleles, place)
-    return copies.sum(axis=0), log(2) * (copies == PLOIDY).sum(axis=0)
+    graph: MarkerGraph
+    starts: Sequence[int]
+    """Where each factor's table begins."""
+    marker: int
+    """The marker whose likelihood it adds to. With a relative, a marker has several summands."""
+    first_allele: int
+    typed: Int[np.ndarray, " alleles"]
+    """Copies of each allele among typed people, which theta makes more likely to be seen again."""
+    coancestral: bool = True
+    """Whether theta applies."""
+    chance: float = 1.0
 
 
 @lru_cache(maxsize=4096)
@@ -132,31 +124,14 @@ def step_kinds(factors: tuple[Factor, ...]) -> list[StepKind]:
         involved = sorted({*factor.alleles, *factor.flags, *live[step]} - {NEVER_CARRIED})
         local = {allele: index for index, allele in enumerate(involved)}
         local[NEVER_CARRIED] = NEVER_CARRIED
-        alleles, flags, held_before, held_after, flagged_before, flagged_after = (
-            tuple(local[allele] for allele in group)
-            for group in (
-                factor.alleles,
-                factor.flags,
-                sorted(held[step]),
-                sorted(held[step + 1]),
-                sorted(live[step] - held[step]),
-                sorted(live[step + 1] - held[step + 1]),
-            )
-        )
-        kinds.append(
-            StepKind(
-                alleles,
-                flags,
-                held_before,
-                held_after,
-                flagged_before,
-                flagged_after,
-                none_closed=step <= first_closing,
-                all_opened=step >= last_opening,
-                last=step == len(factors) - 1,
-                carried=factor.carried,
-            )
-        )
+        held_before, held_after = held[step : step + 2]
+        flagged_before, flagged_after = live[step] - held_before, live[step + 1] - held_after
+        in_state = map(sorted, (held_before, held_after, flagged_before, flagged_after))
+        groups: list[Any] = [factor.alleles, factor.flags, *in_state]
+        places = [tuple(local[allele] for allele in group) for group in groups]
+        none_closed, all_opened = step <= first_closing, step >= last_opening
+        fields: list[Any] = [*places, none_closed, all_opened, step == len(factors) - 1]
+        kinds.append(StepKind(*fields))
     return kinds
 
 
@@ -179,7 +154,7 @@ def _searched_order(scopes: tuple[int, ...], unknowns: int) -> tuple[int, ...]:
     terms = [comb(places + 1, 2) ** unknowns for places in range(everything.bit_length() + 4)]
     # A wider search pays only where the sum is costly.
     beam = min(2 ** max(0, 2 * unknowns - 3), 128)
-    # The factors done -> a rank, terms beyond their own windows', order, live and opened alleles.
+    # The factors done -> a rank, avoidable terms, their order, and the live and opened alleles.
     candidates: dict[int, tuple[int, int, tuple[int, ...], int, int]] = {0: (0, 0, (), 0, 0)}
     for _ in scopes:
         extended: dict[int, tuple[int, int, tuple[int, ...], int, int]] = {}

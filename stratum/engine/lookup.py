@@ -8,9 +8,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from stratum.engine.recursion import rows_of
+from stratum.arrays import rows_of
+from stratum.runtime import devices
 from stratum.runtime.compiling import jit_for_one_core
-from stratum.runtime.padding import doubled, padded_to
+from stratum.runtime.padding import bucket_size, padded_to
 from stratum.runtime.threads import in_threads
 
 _MARKERS_AT_ONCE = 8
@@ -28,16 +29,18 @@ def mean_products(
 
     Single precision is enough: it adds about 1e-5 to a log whose Monte Carlo error is 1e-2 or more.
     """
-    tables = padded_to(log_tables.astype(np.float32), doubled(4096, len(log_tables)))
+    tables = padded_to(log_tables.astype(np.float32), bucket_size(4096, len(log_tables)))
     shared = jax.device_put((tables, weights.astype(np.float32)))
     people = rows.shape[1]
-    size = _IN_CACHE * (1 if people <= 4 * _IN_CACHE else 64)
+    # An accelerator takes all the people of a call at once.
+    group = 2**15 if devices.is_accelerator() and people > 4 * _IN_CACHE else _IN_CACHE
+    size = group if people <= 4 * _IN_CACHE else max(group, 64 * _IN_CACHE)
     spare = -len(rows) % _MARKERS_AT_ONCE
 
     def block(start: int) -> np.ndarray:
-        own = rows[:, start : start + size]
-        own = np.pad(own, ((0, spare), (0, size - own.shape[1])))
-        return np.asarray(_block(*shared, own.T.reshape(-1, _IN_CACHE, len(own))))
+        part = rows[:, start : start + size]
+        part = padded_to(part, len(rows) + spare, size)
+        return np.asarray(_block(*shared, part.T.reshape(-1, group, len(part))))
 
     found = np.concatenate(list(in_threads(block, range(0, people, size))))
     return tuple(found.reshape(-1, 2)[:people].T.astype(float))
@@ -50,7 +53,7 @@ def _block(tables: Array, weights: Array, rows: Int[Array, "groups people marker
 
 def _group(tables: Array, weights: Array, rows: Array) -> Array:
     def add_markers(logs: Array, rows: Array) -> tuple[Array, None]:
-        return sum((rows_of(tables, own) for own in rows), logs), None
+        return sum((rows_of(tables, marker) for marker in rows), logs), None
 
     start = jnp.zeros((len(rows), *tables.shape[1:]), tables.dtype)
     logs = lax.scan(add_markers, start, rows.T.reshape(-1, _MARKERS_AT_ONCE, len(rows)))[0]

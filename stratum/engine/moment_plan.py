@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from stratum.engine.graph import MarkerGraph
+from stratum.engine.graph import MarkerGraph, Summand
 from stratum.engine.plan import end_to_end
 from stratum.engine.terms import (
     END_STATE,
@@ -31,7 +31,7 @@ from stratum.engine.terms import (
     listed_terms,
     message_length,
 )
-from stratum.runtime.padding import doubled
+from stratum.runtime.padding import bucket_size
 
 Group = tuple[int, ...]
 """Unknowns whose copies are counted together."""
@@ -67,33 +67,33 @@ class Program(NamedTuple):
 
 
 def plan_moments(
-    graphs: Sequence[MarkerGraph],
-    starts: Sequence[Sequence[int]],
+    summands: Sequence[Summand],
     groups: Sequence[Sequence[Group]],
     entries: int,
     cavities: bool,
 ) -> Program:
-    """`starts` say where each marker's tables begin, among `entries` in all."""
-    kept = 0
-    for graph, own in zip(graphs, groups, strict=True):
-        alleles = len(graph.frequencies)
-        size = CLEARED + len(own) * (1 + alleles) * alleles
+    """The tables have so many `entries` in all."""
+    graphs, kept = [summand.graph for summand in summands], 0
+    for graph, wanted in zip(graphs, groups, strict=True):
+        size = CLEARED + len(wanted) * (1 + graph.alleles) * graph.alleles
         kept += len(graph.chains) * (size + cavities * sum(map(_room, graph.table_lengths)))
     unknowns = max(len(graph.copies) for graph in graphs)
     writer = _Writer(
         Chunking(4, 8 if unknowns < 3 else 16 if unknowns < 5 else 32), TABLES + entries, kept
     )
     spans, results = [], []
-    for graph, own_starts, own in zip(graphs, starts, groups, strict=True):
-        first, tables = len(writer.operations), [TABLES + int(start) for start in own_starts]
-        results.append([writer.chain(graph, steps, tables, own, cavities) for steps in graph.steps])
+    for (graph, starts, *_), wanted in zip(summands, groups, strict=True):
+        first, tables = len(writer.operations), [TABLES + int(start) for start in starts]
+        results.append(
+            [writer.chain(graph, steps, tables, wanted, cavities) for steps in graph.steps]
+        )
         spans.append(slice(first, len(writer.operations)))
 
     terms, chunks = end_to_end(writer.terms, 1024)
     operations = np.array(writer.operations, dtype=np.int32)
-    own_chunks = np.array(list(chunks.values()), dtype=np.int32)[operations[:, 0]]
-    operations = np.column_stack([own_chunks, operations[:, 1:]])
-    rows = doubled(2**13, writer.most)
+    bounds = np.array(list(chunks.values()), dtype=np.int32)[operations[:, 0]]
+    operations = np.column_stack([bounds, operations[:, 1:]])
+    rows = bucket_size(2**13, writer.most)
     return Program(terms, operations, spans, results, slice(TABLES + entries, writer.scratch), rows)
 
 
@@ -144,7 +144,7 @@ class _Writer:
         groups: Sequence[Group],
         keep_cavities: bool,
     ) -> Results:
-        self.free, alleles = self.scratch, len(graph.frequencies)
+        self.free, alleles = self.scratch, graph.alleles
         forward, backward, lengths = [ONE], [ONE], [message_length(*step) for step in steps]
         total = self.result(CLEARED)
         for step, table, length in zip(steps, tables, lengths, strict=True):
@@ -162,17 +162,17 @@ class _Writer:
         for at, (step, places) in enumerate(zip(steps, graph.openings, strict=True)):
             if not (keep_cavities or (places and groups)):
                 continue
-            length, own = graph.table_lengths[at], graph.factors[at].alleles
+            length, counted = graph.table_lengths[at], graph.factors[at].alleles
             cavity = self.result(_room(length)) if keep_cavities else self.message(1 + length)
             self.add(self.terms_of(_cavity, step), forward[at], backward[at], cavity, 1 + length)
             cavities += [cavity + END_STATE] * keep_cavities
             pairs = [(None, place) for place in places], combinations_with_replacement(places, 2)
             for first, second in [*pairs[0], *pairs[1]]:
-                row = 0 if first is None else 1 + own[first]
+                row = 0 if first is None else 1 + counted[first]
                 for group, rows in zip(groups, moments, strict=True):
                     shape_of = len(graph.copies), *graph.factors[at].shape
                     terms = self.terms_of(_within, *shape_of, group, first, second)
-                    self.add(terms, cavity, tables[at], rows[row, own[second]])
+                    self.add(terms, cavity, tables[at], rows[row, counted[second]])
         for group, rows in zip(groups, moments, strict=True):
             self._across(graph, steps, tables, group, (forward, backward), rows[1:].tolist())
         return Results(total + END_STATE, moments, cavities)
@@ -191,7 +191,7 @@ class _Writer:
             [(place, factor.alleles[place]) for place in places]
             for factor, places in zip(graph.factors, graph.openings, strict=True)
         ]
-        last, begin = max(at for at, own in enumerate(opened) if own), self.free
+        last, begin = max(at for at, new in enumerate(opened) if new), self.free
         lengths = [1 + int(_midway(step, group)[1].max()) for step in steps[:last]]
         if max(lengths, default=1) == 1:
             return
@@ -214,8 +214,8 @@ class _Writer:
             onward.append((self.terms_of(_dot, lengths[at - 1]), ends, passing))
 
         here, there = self.message(max(lengths)), self.message(max(lengths))
-        for first, own in enumerate(opened[:last]):
-            for place, allele in own:
+        for first, new in enumerate(opened[:last]):
+            for place, allele in new:
                 terms = self.terms_of(_opening, steps[first], group, place)
                 self.add(terms, messages[0][first], tables[first], here, lengths[first])
                 for at, (dot, ends, passing) in enumerate(onward[first:], start=first + 1):

@@ -1,4 +1,7 @@
-"""Who carries what, given the signal: exact posterior moments for a batch of parameter draws."""
+"""Who carries what, given the signal: exact posterior moments for a batch of parameter draws.
+
+Their steps are many and each depends on the one before, so they always run on the CPU.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,17 +13,20 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from stratum.engine.graph import MarkerGraph
+from stratum.arrays import finite_or_zero, row_of, rows_of
+from stratum.engine.graph import MarkerGraph, Summand
 from stratum.engine.moment_plan import CLEARED, ONE, TABLES, Group, Results, plan_moments
-from stratum.engine.recursion import LOG_TRUSTED, added, finite_or_zero, row_of, rows_of
-from stratum.engine.terms import END_STATE, Terms
+from stratum.engine.prior import Population, chain_places, plan_prior
+from stratum.engine.run import InTurn, by_table, is_lost, multiply_add
+from stratum.engine.terms import END_STATE
 from stratum.runtime.compiling import jit_for_one_core
-from stratum.runtime.padding import doubled, padded_to
+from stratum.runtime.devices import host
+from stratum.runtime.padding import bucket_size, padded_to
 from stratum.runtime.precision import require_double_precision
 
 
 class Moments(NamedTuple):
-    """One marker's. Where the signal is impossible, the moments are 0."""
+    """One marker's posterior moments. Where the signal is impossible, they are 0."""
 
     log_likelihood: Float[np.ndarray, " draws"]
     copies: Float[np.ndarray, "groups alleles draws"]
@@ -36,27 +42,32 @@ class MomentSum:
 
     def __init__(
         self,
-        graphs: Sequence[MarkerGraph],
-        starts: Sequence[Sequence[int]],
+        summands: Sequence[Summand],
         groups: Sequence[Sequence[Group]],
         entries: int,
+        population: Population,
         by_entry: bool = False,
     ) -> None:
-        """`starts` say where each marker's tables begin, among `entries` in all."""
+        """The tables have so many `entries` in all."""
         require_double_precision()
-        self._graphs, self._starts = graphs, starts
-        self._program = program = plan_moments(graphs, starts, groups, entries, by_entry)
-        log_prior, tables = np.zeros(entries), np.zeros(entries, dtype=np.int32)
-        self._constants, self._tables, table = [], [], 1
-        for graph, own in zip(graphs, starts, strict=True):
-            self._constants.append(graph.add_log_prior(log_prior, own))
-            self._tables.append(slice(table, table + len(own)))
-            for start, length in zip(own, graph.table_lengths, strict=True):
+        self._summands = summands
+        self._program = program = plan_moments(summands, groups, entries, by_entry)
+        frequencies, theta, drop_in = map(np.asarray, population)
+        prior = plan_prior(summands, entries, len(frequencies))
+        log_prior = prior.log_terms(frequencies, theta)[prior.terms].sum(axis=0)
+        weights = prior.weights(theta, drop_in)
+        self._weights = [weights[at] for at in chain_places(summands)[0]]
+        tables, table = np.zeros(entries, dtype=np.int32), 1
+        self._tables = []
+        for graph, starts, *_ in summands:
+            self._tables.append(slice(table, table + len(starts)))
+            for start, length in zip(starts, graph.table_lengths, strict=True):
                 tables[start : start + length], table = table, table + 1
         count = len(program.operations)
-        operations = padded_to(program.operations, doubled(2**14, count))
-        self._scaling = jax.device_put((log_prior, tables)), doubled(2048, table)
-        self._code = jax.device_put((program.terms, operations, np.int32(count)))
+        operations = padded_to(program.operations, bucket_size(2**14, count))
+        self._log_prior, self._table_of_entry = jax.device_put((log_prior, tables), host())
+        self._table_room = bucket_size(2048, table)
+        self._schedule = jax.device_put(InTurn(program.terms, operations, np.int32(count)), host())
 
     @property
     def rows(self) -> int:
@@ -65,25 +76,25 @@ class MomentSum:
 
     def __call__(self, log_tables: Float[Array, "entries draws"]) -> list[Moments]:
         program = self._program
-        logs, largest = _scaled(log_tables, *self._scaling[0], self._scaling[1])
-        array, largest = np.asarray(_run(logs, *self._code, program.rows)), np.asarray(largest)
+        log_tables = jax.device_put(log_tables, host())
+        logs, largest = _scaled(log_tables, self._log_prior, self._table_of_entry, self._table_room)
+        array, largest = np.asarray(_run(logs, self._schedule, program.rows)), np.asarray(largest)
         logs, found = np.asarray(logs), []
-        for at, (graph, chains) in enumerate(zip(self._graphs, program.results, strict=True)):
+        for at, (summand, chains) in enumerate(zip(self._summands, program.results, strict=True)):
             first = chains[0].total - END_STATE
             stop = program.results[at + 1][0].total if at + 1 < len(program.results) else None
             with np.errstate(divide="ignore"):
-                own = np.log(array[first : stop or program.kept.stop])
-            if (lost := own[END_STATE] < LOG_TRUSTED).any():
+                results = np.log(array[first : stop or program.kept.stop])
+            if (lost := is_lost(array[chains[0].total])).any():
                 again = self._run_in_logs(logs[:, lost], program.operations[program.spans[at]])
-                own[:, lost] = again[first : first + len(own)]
-            moments = _combined(graph, chains, own, first)
-            scale = largest[self._tables[at]].sum(axis=0) + self._constants[at]
-            tables = (logs[start:] for start in self._starts[at])
+                results[:, lost] = again[first : first + len(results)]
+            moments = _combined(summand.graph, self._weights[at], chains, results, first)
             posteriors = [
-                cavity + table[: len(cavity)]
-                for cavity, table in zip(moments.log_posteriors, tables, strict=False)
+                cavity + logs[start : start + len(cavity)]
+                for cavity, start in zip(moments.log_posteriors, summand.starts, strict=False)
             ]
-            found.append(Moments(moments[0] + scale, *moments[1:3], posteriors))
+            log_likelihood = moments.log_likelihood + largest[self._tables[at]].sum(axis=0)
+            found.append(Moments(log_likelihood, moments.copies, moments.pairs, posteriors))
         return found
 
     def _run_in_logs(self, logs: np.ndarray, operations: np.ndarray) -> np.ndarray:
@@ -98,18 +109,19 @@ class MomentSum:
         return array
 
 
-def _combined(graph: MarkerGraph, chains: list[Results], logs: np.ndarray, first: int) -> Moments:
+def _combined(
+    graph: MarkerGraph, weights: np.ndarray, chains: list[Results], logs: np.ndarray, first: int
+) -> Moments:
     """The weighted sum of a marker's chains over its total, with cavities for the posteriors."""
     stride = chains[1].total - chains[0].total if len(chains) > 1 else len(logs)
     if len(chains) > 1:
         by_chain = logs[: stride * len(chains)].reshape(len(chains), stride, -1)
         # The first chain leaves nothing out, so it is the largest.
         relative = np.exp(by_chain - np.where(np.isneginf(by_chain[0]), 0, by_chain[0]))
-        weights = [weight for weight, _ in graph.chains]
         with np.errstate(divide="ignore"):
             logs = by_chain[0] + np.log(np.tensordot(weights, relative, 1))
     else:
-        logs = logs + np.log(graph.chains[0][0])
+        logs = logs + np.log(weights[0])
     total, rows, cavities = chains[0]
     log_total = logs[total - first]
     logs = logs - np.where(np.isneginf(log_total), np.inf, log_total)
@@ -128,25 +140,19 @@ def _scaled(logs: Array, log_prior: Array, tables: Array, count: int) -> tuple[A
     return logs - rows_of(largest, tables), largest
 
 
-@partial(jit_for_one_core, static_argnums=4)
-def _run(logs: Array, terms: Terms, operations: Array, count: Array, rows: int) -> Array:
+@partial(jit_for_one_core, static_argnums=2)
+def _run(logs: Array, schedule: InTurn, rows: int) -> Array:
+    def with_itself(array: Array, *terms: Array) -> Array:
+        return multiply_add(by_table(array))(array, *terms)
+
     def operate(index: Array, array: Array) -> Array:
-        first, stop, *offsets, blocks = row_of(operations, index)
+        *operation, blocks = row_of(schedule.operations, index)
 
         def clear(block: Array, array: Array) -> Array:
             zeros = jnp.zeros((CLEARED, array.shape[1]))
-            return lax.dynamic_update_slice_in_dim(array, zeros, offsets[2] + CLEARED * block, 0)
+            return lax.dynamic_update_slice_in_dim(array, zeros, operation[-1] + CLEARED * block, 0)
 
-        def add_rows(chunk: Array, array: Array) -> Array:
-            sources, entries, targets = (
-                row_of(jnp.asarray(part), chunk) + offset
-                for part, offset in zip(terms, offsets, strict=True)
-            )
-            pairs = zip(sources, entries, strict=True)
-            products = [rows_of(array, source) * rows_of(array, entry) for source, entry in pairs]
-            return added(array, targets, sum(products[1:], products[0]))
-
-        return lax.fori_loop(first, stop, add_rows, lax.fori_loop(0, blocks, clear, array))
+        return schedule.operate(with_itself, lax.fori_loop(0, blocks, clear, array), *operation)
 
     start = jnp.pad(jnp.exp(logs), ((TABLES, rows - TABLES - len(logs)), (0, 0)))
-    return lax.fori_loop(0, count, operate, start.at[ONE + END_STATE].set(1))
+    return lax.fori_loop(0, schedule.length, operate, start.at[ONE + END_STATE].set(1))

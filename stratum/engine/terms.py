@@ -94,13 +94,14 @@ def table_ways(unknowns: int, alleles: int) -> Int[np.ndarray, "unknowns entries
     return ways.reshape(unknowns, entry_count(unknowns, alleles))
 
 
+@cache
 def entry_count(unknowns: int, alleles: int) -> int:
     return comb(alleles + PLOIDY, PLOIDY) ** unknowns
 
 
 def state_count(held: int, flagged: int, copies: tuple[int, ...]) -> int:
     """The length of a message, its empty state included."""
-    return 1 + 2**flagged * prod(comb(held + 1 + own, own) for own in copies)
+    return 1 + 2**flagged * prod(comb(held + 1 + drawn, drawn) for drawn in copies)
 
 
 @lru_cache(maxsize=4096)
@@ -115,7 +116,7 @@ def copies_placed(
     held: int, flagged: int, copies: tuple[int, ...]
 ) -> Int[np.ndarray, "unknowns states"]:
     """How many copies each unknown has placed, in each state of a message."""
-    each = [list(map(sum, _patterns(held + 1, own))) for own in copies]
+    each = [list(map(sum, _patterns(held + 1, drawn))) for drawn in copies]
     placed = np.reshape(np.meshgrid(*each, indexing="ij"), (len(each), prod(map(len, each))))
     return np.pad(np.tile(placed, 2**flagged), ((0, 0), (END_STATE, 0)))
 
@@ -126,6 +127,7 @@ def copies_by_entry(unknowns: int, alleles: int, place: int) -> Int[np.ndarray, 
     return table_copies(1, alleles)[:, 0, place].astype(np.int8)[table_ways(unknowns, alleles)]
 
 
+@lru_cache(maxsize=4096)
 def term_count(kind: StepKind, copies: tuple[int, ...]) -> int:
     """An upper bound on the terms of a step, found without listing them."""
     unheld = {*kind.flagged_before, *kind.flags} - {*kind.window, NEVER_CARRIED}
@@ -143,11 +145,11 @@ def listed_terms(kind: StepKind, copies: tuple[int, ...]) -> Int[np.ndarray, "3 
     indices = np.zeros((1, 3), dtype=np.int32)
     carried = np.zeros(1, dtype=np.int32)
     sizes = np.ones(3, dtype=np.int32)
-    for own in copies:
-        own_indices, own_carried, own_sizes = _terms_of_one(kind, own)
-        indices = (indices[:, None] * own_sizes + own_indices).reshape(-1, 3)
-        carried = (carried[:, None] | own_carried).ravel()
-        sizes *= own_sizes
+    for drawn in copies:
+        their_indices, their_carried, their_sizes = _terms_of_one(kind, drawn)
+        indices = (indices[:, None] * their_sizes + their_indices).reshape(-1, 3)
+        carried = (carried[:, None] | their_carried).ravel()
+        sizes *= their_sizes
 
     # A flag outside the window takes both values. Inside, it must agree with the copies.
     for allele in {*kind.flagged_before, *kind.flags} - {*kind.window, NEVER_CARRIED}:

@@ -5,6 +5,7 @@ A sequence has a LUS+ name, that has a LUS name, and that has a length. None goe
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import mode
 from typing import Self
 
@@ -42,16 +43,24 @@ class Notation:
 
     @classmethod
     def of(cls, details: Mapping[str, int], *sources: Alleles) -> Self:
-        names = [(m, allele) for own in sources for m in own if not is_snp(m) for allele in own[m]]
+        names = [
+            (m, allele)
+            for source in sources
+            for m in source
+            if not is_snp(m)
+            for allele in source[m]
+        ]
         finer = {m for m, allele in names if detail_of(allele) > details.get(m, _SEQUENCE)}
         return cls(
-            {m: details[m] for m in details if m in finer}, RepeatNumbers(names * bool(finer))
+            {m: details[m] for m in details if m in finer}, RepeatNumbers(names if finer else [])
         )
 
     @classmethod
     def shared(cls, sample: Alleles, table: Frequencies, people: Alleles, others: Alleles) -> Self:
         """The finest that the sample, the table and `people` all have. `others` may lack it."""
-        by_length = sample and all(is_length(allele) for own in sample.values() for allele in own)
+        by_length = sample and all(
+            is_length(allele) for alleles in sample.values() for allele in alleles
+        )
         details = {}
         for marker, listed in table.markers.items():
             shown = list(map(detail_of, sample.get(marker, ()))) or [1 if by_length else _SEQUENCE]
@@ -75,21 +84,19 @@ class Notation:
         # A count that we cannot make must not tell two names of one sequence apart.
         motifs = ("length", *LOCI[marker].lus) if marker in LOCI else ()
         fields = enumerate(allele.split("_")[:detail])
-        return "_".join("0" if motifs[at : at + 1] == (None,) else own for at, own in fields)
+        return "_".join("0" if motifs[at : at + 1] == (None,) else field for at, field in fields)
 
     def genotype(self, genotype: Genotype) -> Genotype:
         return {
-            marker: tuple(sorted((self(marker, allele) for allele in own), key=allele_order))
-            for marker, own in genotype.items()
+            marker: tuple(sorted((self(marker, allele) for allele in alleles), key=allele_order))
+            for marker, alleles in genotype.items()
         }
 
     def table(self, table: Frequencies) -> Frequencies:
         markers = dict(table.markers)
         for marker in self.details.keys() & markers.keys():
             shares = pd.Series(markers[marker])
-            markers[marker] = (
-                shares.groupby(lambda own, m=marker: self(m, own), sort=False).sum().to_dict()
-            )
+            markers[marker] = shares.groupby(partial(self, marker), sort=False).sum().to_dict()
         return replace(table, markers=markers)
 
     def peaks(self, peaks: pd.DataFrame) -> pd.DataFrame:

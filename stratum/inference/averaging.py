@@ -9,14 +9,15 @@ from jaxtyping import Array
 
 from stratum.errors import FitError, InputError
 from stratum.genetics.genotypes import Proposition
-from stratum.inference.counting import MAX_DRAWS, MixturePrior, integrate
-from stratum.inference.estimates import Estimate, at_maximum, find_maxima, named_parameters
+from stratum.inference.estimates import Estimate, at_maximum, find_maxima, named_draws
+from stratum.inference.evidence import Evidence, LogLikelihood
 from stratum.inference.integrate import Integral
 from stratum.inference.maximum import Maximum
+from stratum.inference.mixture_prior import MixturePrior, integrate
 from stratum.inference.mixture_space import MixtureSpace, Points
 from stratum.inference.nuts import Sampling, Target, sample
 from stratum.inference.posterior import Posterior
-from stratum.models.base import Evidence, Likelihood, MixtureParameters
+from stratum.runtime.lockstep import Task
 
 _PRECISION = 0.05
 _DRAWS = 1024
@@ -28,19 +29,21 @@ def integrated(
     prior: MixturePrior,
     seed: int,
     sampling: Sampling | None = None,
-) -> list[Estimate]:
+) -> Task[list[Estimate]]:
     """By importance sampling, which looks first around the maximum or among the draws of NUTS."""
     rng, estimates = np.random.default_rng(seed), []
-    for maximum in find_maxima(evidence, propositions, prior):
+    for maximum in (yield from find_maxima(evidence, propositions, prior)):
         proposition, posterior = maximum.landscape.proposition, None
         space, guesses = prior.space(proposition, evidence), _around(maximum, prior, rng)
         if sampling and space.dimensions:
             posterior, guesses = _sample(maximum, prior, guesses, sampling)
-        integral = _converged(evidence, proposition, prior, rng, guesses)
+        integral = yield from _converged(maximum, prior, rng, guesses)
         if posterior:
             draws = posterior.draws
         else:
-            draws = named_draws(evidence, proposition, prior, integral.resample(_DRAWS))
+            draws = named_draws(
+                evidence, proposition, prior.parameters(space, integral.resample(_DRAWS))
+            )
         table = pd.DataFrame({"estimate": draws.mean(), "standard_error": draws.std()})
         estimates.append(
             replace(
@@ -58,21 +61,18 @@ def integrated(
 
 def integral_around(
     evidence: Evidence, proposition: Proposition, prior: MixturePrior, rng: np.random.Generator
-) -> Integral:
-    (maximum,) = find_maxima(evidence, [proposition], prior)
-    return _converged(evidence, proposition, prior, rng, _around(maximum, prior, rng))
+) -> Task[Integral]:
+    (maximum,) = yield from find_maxima(evidence, [proposition], prior)
+    return (yield from _converged(maximum, prior, rng, _around(maximum, prior, rng)))
 
 
 def _converged(
-    evidence: Evidence,
-    proposition: Proposition,
-    prior: MixturePrior,
-    rng: np.random.Generator,
-    guesses: Points,
-) -> Integral:
-    integral = integrate(evidence, proposition, prior, rng, guesses)
-    while integral.error > _PRECISION and len(integral.points) < MAX_DRAWS:
-        integral.refine()
+    maximum: Maximum, prior: MixturePrior, rng: np.random.Generator, guesses: Points
+) -> Task[Integral]:
+    landscape, proposition = maximum.landscape, maximum.landscape.proposition
+    space = prior.space(proposition, landscape.evidence)
+    integral = yield from integrate(landscape.likelihood, space, prior, rng, guesses)
+    yield from integral.refine_until(_PRECISION)
     if not (np.isfinite(integral.log_value) and integral.error <= 0.5):
         raise FitError(f"the integral for {proposition} did not converge")
     return integral
@@ -80,10 +80,10 @@ def _converged(
 
 def sampled(
     evidence: Evidence, proposition: Proposition, prior: MixturePrior, sampling: Sampling
-) -> Posterior:
+) -> Task[Posterior]:
     if not prior.space(proposition, evidence).dimensions:
         raise InputError(f"this model has no parameter to sample for {proposition}")
-    (maximum,) = find_maxima(evidence, [proposition], prior)
+    (maximum,) = yield from find_maxima(evidence, [proposition], prior)
     guesses = _around(maximum, prior, np.random.default_rng(sampling.seed))
     return _sample(maximum, prior, guesses, sampling)[0]
 
@@ -92,11 +92,11 @@ def _around(maximum: Maximum, prior: MixturePrior, rng: np.random.Generator) -> 
     """Mixtures near the maximum, but not at a bound, where the prior is thin."""
     landscape = maximum.landscape
     moves = rng.normal(size=(_DRAWS // 4, maximum.root.shape[1])) @ maximum.root.T
-    around = [landscape.parameters(maximum.point + own) for own in moves]
-    shares, decays, nuisance = (np.hstack(own).T for own in zip(*around, strict=True))
+    around = [landscape.parameters(maximum.point + move) for move in moves]
+    shares, decays, nuisance = (np.hstack(parts).T for parts in zip(*around, strict=True))
     traits = decays / (prior.degradation_sd or 1)
     space = prior.space(landscape.proposition, landscape.evidence)
-    vanishing = [own.log_spread is not None for own in landscape.evidence.nuisance]
+    vanishing = [parameter.log_spread is not None for parameter in landscape.evidence.nuisance]
     nuisance = np.where(
         (nuisance < -4) & np.array(vanishing, bool), rng.normal(-1.5, 0.7, nuisance.shape), nuisance
     )
@@ -108,7 +108,7 @@ class _LogPosterior:
     space: MixtureSpace
     prior: MixturePrior
 
-    def __call__(self, likelihood: Likelihood, point: Array) -> Array:
+    def __call__(self, likelihood: LogLikelihood, point: Array) -> Array:
         points: Points = point[None]  # type: ignore[assignment]
         return (
             likelihood(self.prior.parameters(self.space, points)) + self.space.log_prior(points)
@@ -121,17 +121,11 @@ def _sample(
     landscape = maximum.landscape
     space = prior.space(landscape.proposition, landscape.evidence)
     spread = np.atleast_2d(np.cov(guesses.T)) + 1e-8 * np.eye(space.dimensions)
-    target = Target(landscape.likelihood, guesses.mean(axis=0), np.linalg.cholesky(spread))
+    target = Target(
+        landscape.likelihood.on_device, guesses.mean(axis=0), np.linalg.cholesky(spread)
+    )
     (chains,) = sample(_LogPosterior(space, prior), [target], sampling)
     points = chains.points.reshape(-1, space.dimensions)
-    table = named_draws(landscape.evidence, landscape.proposition, prior, points)
-    values = {name: own.to_numpy() for name, own in table.items()}
+    table = named_draws(landscape.evidence, landscape.proposition, prior.parameters(space, points))
+    values = {name: column.to_numpy() for name, column in table.items()}
     return Posterior.checked(str(landscape.proposition), values, chains.diverged[None]), points
-
-
-def named_draws(
-    evidence: Evidence, proposition: Proposition, prior: MixturePrior, points: Points
-) -> pd.DataFrame:
-    drawn = prior.parameters(prior.space(proposition, evidence), points)
-    each = (MixtureParameters(*(own[:, [at]] for own in drawn)) for at in range(len(points)))
-    return pd.DataFrame(named_parameters(evidence, proposition, draw) for draw in each)

@@ -1,89 +1,21 @@
 """The evidence for each number of contributors to one profile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from jaxtyping import Array
 
 from stratum.errors import FitError, InputError
-from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
-from stratum.inference.integrate import BATCH, ROUGH, Integral
-from stratum.inference.mixture_space import MixtureSpace, Points
-from stratum.models.base import Evidence, Likelihood, MixtureParameters, shift_blocks
-from stratum.runtime import devices
-from stratum.runtime.compiling import jit_for_one_core
-from stratum.runtime.gather import gathered
-from stratum.runtime.traces import traced_once
+from stratum.genetics.genotypes import Proposition
+from stratum.inference.evidence import (
+    Evidence,
+    resident_likelihood,
+)
+from stratum.inference.integrate import BATCH, MAX_DRAWS, ROUGH, Integral
+from stratum.inference.mixture_prior import MixturePrior, integrate
+from stratum.runtime.lockstep import Task
 
-MAX_DRAWS = 8000
 _WORTH_REFINING = np.log(0.003)
 """A posterior that could be above this is estimated to the full precision."""
-
-
-@dataclass(frozen=True)
-class MixturePrior:
-    """The prior on who gave how much, and how degraded it is."""
-
-    concentration: float = 1.5
-    """Of the symmetric Dirichlet on the proportions. At 1, all mixtures are equally likely."""
-    degradation_sd: float = 0.002
-    """The spread of people's decay rates about the sample's, per bp. At 0, all decay alike."""
-    least_cells: float = 1.0
-    """Someone who gave much less DNA than this many cells hold is no contributor."""
-
-    def __post_init__(self) -> None:
-        if not 0.5 <= self.concentration <= 100:
-            raise InputError(f"the concentration must be from 0.5 to 100, not {self.concentration}")
-        if not 0 <= self.degradation_sd <= 0.05:
-            raise InputError(f"degradation_sd must be from 0 to 0.05, not {self.degradation_sd}")
-        if not 0 <= self.least_cells <= 100:
-            raise InputError(f"least_cells must be from 0 to 100, not {self.least_cells}")
-
-    def space(self, proposition: Proposition, evidence: Evidence) -> MixtureSpace:
-        return MixtureSpace(
-            proposition.contributors,
-            proposition.unrelated,
-            self.concentration,
-            traits=self.degradation_sd > 0 and evidence.personal_degradation,
-            nuisance=evidence.nuisance_count,
-            least_share=self.least_cells / evidence.cells,
-            personal=tuple(shift_blocks(evidence.nuisance).values()),
-        )
-
-    def parameters(self, space: MixtureSpace, points: Points) -> MixtureParameters:
-        proportions, traits, nuisance = space.unpack(points)
-        arrays = proportions, traits * self.degradation_sd, nuisance
-        return MixtureParameters(*(values.T for values in arrays))
-
-
-def integrate(
-    evidence: Evidence,
-    proposition: Proposition,
-    prior: MixturePrior,
-    rng: np.random.Generator,
-    guesses: Points | None = None,
-) -> Integral:
-    """Start the integral of a likelihood, looking first among `guesses`."""
-    likelihood = evidence.likelihood(proposition)
-    space = prior.space(proposition, evidence)
-
-    evaluate = _evaluate_together if devices.is_accelerator() else _evaluate_alone
-
-    def log_likelihood(points: Points) -> Any:
-        parameters = prior.parameters(space, points)
-        return evaluate(likelihood, parameters.padded(MAX_CONTRIBUTORS, max(8, space.nuisance)))
-
-    return Integral(log_likelihood, space, rng, guesses)
-
-
-def _evaluate(likelihood: Likelihood, parameters: MixtureParameters) -> Array:
-    return likelihood(parameters)
-
-
-_evaluate_alone = jit_for_one_core(traced_once(_evaluate))
-_evaluate_together = gathered(_evaluate)
 
 
 def weigh_counts(
@@ -93,7 +25,7 @@ def weigh_counts(
     prior: MixturePrior,
     precision: float,
     seed: int,
-) -> list[Integral]:
+) -> Task[list[Integral]]:
     """Integrate each proposition's likelihood, spending draws where they can move the posterior.
 
     Each proposition has one unknown more than the one before it.
@@ -101,19 +33,20 @@ def weigh_counts(
     rng = np.random.default_rng(seed)
     integrals: list[Integral] = []
 
-    def refine_until(precision: float) -> None:
+    def refine_until(precision: float) -> Task[None]:
         while integral := _unfinished(integrals, log_priors[: len(integrals)], precision):
-            integral.refine()
+            yield from integral.refine()
 
     for proposition in propositions:
         space = prior.space(proposition, evidence)
         guesses = space.with_one_more(integrals[-1].resample(256), rng) if integrals else None
-        integrals.append(integrate(evidence, proposition, prior, rng, guesses))
+        likelihood = resident_likelihood(evidence, proposition)
+        integrals.append((yield from integrate(likelihood, space, prior, rng, guesses)))
         if not np.isfinite(integrals[-1].log_value):
             raise FitError(f"the likelihood of {proposition.contributors} people is not finite")
         # A cheap count, roughly settled, gives the costlier next one a good start.
-        refine_until(ROUGH)
-    refine_until(precision)
+        yield from refine_until(ROUGH)
+    yield from refine_until(precision)
     return integrals
 
 

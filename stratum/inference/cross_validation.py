@@ -16,10 +16,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from stratum.engine.recursion import row_of
+from stratum.arrays import row_of
 from stratum.inference.fit import Fit, maximise
 from stratum.runtime.compiling import jit_for_one_core
-from stratum.runtime.padding import block_rows, doubled, padded_to
+from stratum.runtime.padding import block_rows, bucket_size, padded_to
 from stratum.runtime.precision import double_precision
 from stratum.runtime.threads import in_threads
 from stratum.runtime.traces import traced_once
@@ -136,7 +136,7 @@ class _Lanes:
             record_folds.append(np.where(real, problem.folds[rows], _PADDING).astype(np.int32))
         bounds = np.cumsum([0, *map(len, records)], dtype=np.int32)
         self.firsts, self.counts = bounds[which], np.diff(bounds)[which]
-        room = doubled(_ROOM, bounds[-1])
+        room = bucket_size(_ROOM, bounds[-1])
         with double_precision():
             chunks = (padded_to(np.concatenate(parts), room) for parts in (records, record_folds))
             self.chunks = _Chunks(*map(jax.device_put, chunks))

@@ -7,11 +7,18 @@ import numpy as np
 import pandas as pd
 
 from stratum.genetics.genotypes import Proposition
-from stratum.inference.counting import MixturePrior
+from stratum.inference.evidence import (
+    Evidence,
+    MixtureParameters,
+    resident_likelihood,
+    shares_in_profile,
+    shift_blocks,
+)
 from stratum.inference.landscape import NUISANCE, Landscape, Point
 from stratum.inference.maximum import Maximum, find_maximum
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.inference.posterior import Posterior
-from stratum.models.base import Evidence, MixtureParameters, shares_in_profile, shift_blocks
+from stratum.runtime.lockstep import Task
 
 PROPORTION = "proportion "
 
@@ -40,31 +47,30 @@ class Estimate:
 
     @property
     def proportions(self) -> pd.DataFrame:
-        own = self.parameters[self.parameters.index.str.startswith(PROPORTION)]
-        return own.set_axis(own.index.str.removeprefix(PROPORTION))
+        shares = self.parameters[self.parameters.index.str.startswith(PROPORTION)]
+        return shares.set_axis(shares.index.str.removeprefix(PROPORTION))
 
 
 def maximised(
     evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior
-) -> list[Estimate]:
-    maxima = find_maxima(evidence, propositions, prior)
+) -> Task[list[Estimate]]:
+    maxima = yield from find_maxima(evidence, propositions, prior)
     return [at_maximum(evidence, *pair) for pair in zip(propositions, maxima, strict=True)]
 
 
 def find_maxima(
     evidence: Evidence, propositions: Sequence[Proposition], prior: MixturePrior
-) -> list[Maximum]:
+) -> Task[list[Maximum]]:
     """Cheap propositions go first, and each starts from the maximum of the one before."""
     # Planning comes before any fit, so that a sum that is too large is refused at once.
     costliest_first = sorted(range(len(propositions)), key=lambda at: -propositions[at].unknowns)
-    likelihoods = {at: evidence.likelihood(propositions[at]) for at in costliest_first}
+    likelihoods = {at: resident_likelihood(evidence, propositions[at]) for at in costliest_first}
     maxima: dict[int, Maximum] = {}
     last = None
     for at in reversed(costliest_first):
-        own = propositions[at]
-        landscape = Landscape(evidence, likelihoods[at], own, prior.degradation_sd)
+        landscape = Landscape(evidence, likelihoods[at], propositions[at], prior.degradation_sd)
         hint = None if last is None else _carried_over(maxima[last], landscape)
-        maxima[at], last = find_maximum(landscape, hint), at
+        maxima[at], last = (yield from find_maximum(landscape, hint)), at
     return [maxima[at] for at in range(len(propositions))]
 
 
@@ -81,52 +87,58 @@ def _carried_over(maximum: Maximum, onto: Landscape) -> Point:
     return start
 
 
-def named_parameters(
+def named_draws(
     evidence: Evidence,
     proposition: Proposition,
-    draw: MixtureParameters,
+    draws: MixtureParameters,
     order: np.ndarray | None = None,
-) -> dict[str, float]:
-    """One draw's parameters by name. Unknowns are numbered from the largest share down."""
-    shares, decays, nuisance = (np.asarray(values)[:, 0] for values in draw)
-    order = _by_share(proposition, shares) if order is None else order
-    names = proposition.names
-    named = {PROPORTION + name: shares[at] for name, at in zip(names, order, strict=True)}
+) -> pd.DataFrame:
+    """The parameters by name, with a row a draw. Unknowns are numbered from the largest share down,
+    unless an `order` of the people is given."""
+    (shares, decays, nuisance), names = draws, proposition.names
+    places = _by_share(proposition, shares) if order is None else order[:, None]
+
+    def by_person(prefix: str, values: np.ndarray) -> dict[str, np.ndarray]:
+        rows = zip(names, np.take_along_axis(values, places, 0), strict=True)
+        return {prefix + name: row for name, row in rows}
+
+    named = by_person(PROPORTION, shares)
     if evidence.personal_degradation and len(names) > 1:
-        decays = decays - decays.mean()
-        named |= {f"extra decay {name}": decays[at] for name, at in zip(names, order, strict=True)}
+        named |= by_person("extra decay ", decays - decays.mean(axis=0))
     for label, start in shift_blocks(evidence.nuisance).items():
-        own = shares_in_profile(shares[:, None], nuisance[start : start + len(names), None])[
-            order, 0
-        ]
-        named |= {
-            f"{label}: {PROPORTION}{name}": share for name, share in zip(names, own, strict=True)
-        }
-    return named | evidence.describe(nuisance)
+        shifted = shares_in_profile(shares, nuisance[start : start + len(names)])
+        named |= by_person(f"{label}: {PROPORTION}", shifted)
+    # Only stratum's evidence is known to describe many draws at once.
+    many = hasattr(evidence, "named")
+    further = (
+        evidence.describe(nuisance) if many else pd.DataFrame(map(evidence.describe, nuisance.T))
+    )
+    return pd.DataFrame(named | dict(further.items()))
 
 
 def _by_share(proposition: Proposition, shares: np.ndarray) -> np.ndarray:
-    known = len(proposition.named)
-    return np.r_[np.arange(known), known + np.argsort(-shares[known:], kind="stable")]
+    keys = -shares
+    keys[: len(proposition.named)] = -2
+    return np.argsort(keys, axis=0, kind="stable")
 
 
 def at_maximum(evidence: Evidence, proposition: Proposition, maximum: Maximum) -> Estimate:
     point = maximum.point
     order = _by_share(proposition, point[: proposition.contributors] ** 2)
 
-    def values(point: Point) -> dict[str, float]:
-        return named_parameters(evidence, proposition, maximum.landscape.parameters(point), order)
-
-    estimates = pd.Series(values(point), dtype=float)
     # The delta method, along each axis of the fit's uncertainty.
-    moved = np.array([[*values(point + 1e-5 * axis).values()] for axis in maximum.root.T])
-    slopes = (moved.reshape(-1, len(estimates)) - estimates.to_numpy()) / 1e-5
-    errors = pd.Series(np.linalg.norm(slopes, axis=0), estimates.index)
+    points = map(maximum.landscape.parameters, [point, *(point + 1e-5 * maximum.root.T)])
+    values = named_draws(
+        evidence, proposition, MixtureParameters(*map(np.hstack, zip(*points, strict=True))), order
+    )
+    estimates = values.iloc[0]
+    errors = pd.Series(np.linalg.norm((values[1:] - estimates) / 1e-5, axis=0), estimates.index)
 
     at_bound = list(estimates.index[: len(order)][estimates.iloc[: len(order)] < _NEAR_ZERO])
-    for own, root in zip(evidence.nuisance, point[NUISANCE:], strict=False):
-        at_limit = own.limit and np.cos(root / own.limit) ** 2 < _NEAR_ZERO
-        at_bound += [own.name] * bool(at_limit or (own.log_spread and root**2 < _NEAR_ZERO))
+    for parameter, root in zip(evidence.nuisance, point[NUISANCE:], strict=False):
+        at_limit = parameter.limit and np.cos(root / parameter.limit) ** 2 < _NEAR_ZERO
+        if at_limit or (parameter.log_spread and root**2 < _NEAR_ZERO):
+            at_bound.append(parameter.name)
     errors[at_bound] = np.nan
     return Estimate(
         proposition,

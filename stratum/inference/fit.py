@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from stratum.runtime.traces import returned_by_programs
 
+
+@returned_by_programs
 class Fit(NamedTuple):
     point: Float[Array, " parameters"]
     value: Float[Array, ""]

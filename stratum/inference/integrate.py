@@ -13,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from stratum.arrays import AnyArray
 from stratum.errors import FitError
 from stratum.inference.mixture_space import MixtureSpace, Points
-from stratum.inference.proposal import Proposal
+from stratum.inference.proposal import Proposal, products_of
+from stratum.runtime.lockstep import Task
 
 BATCH = 32
 """Draws in one call of the likelihood: enough to fill vector units, few enough to stay in cache."""
 ROUGH = 0.3
 """The standard error at which the proposal has settled, and the least claimed until then."""
+MAX_DRAWS = 8000
 _FAR_OUT = 10.0
 
 
@@ -35,28 +36,31 @@ class _Round(NamedTuple):
 class Integral:
     """A running estimate of the mean of a likelihood over the prior.
 
-    `log_likelihood` is always given `BATCH` points. `guesses` say where to look first.
+    `log_likelihood` is given a multiple of `BATCH` points, and gives its values in any parts.
+    The methods that draw are tasks.
     """
 
     def __init__(
         self,
-        log_likelihood: Callable[[Points], AnyArray],
+        log_likelihood: Callable[[Points], Task[list[np.ndarray]]],
         space: MixtureSpace,
         rng: np.random.Generator,
-        guesses: Points | None = None,
     ) -> None:
         self.space, self._log_likelihood, self._rng = space, log_likelihood, rng
         self._rounds: list[_Round] = []
         self.points = space.draw(BATCH, rng)
         self._log_proposed = space.log_drawn(self.points) + np.log(BATCH)
-        self._log_target = self._evaluate(self.points)
+        self.log_value = self.error = 0.0
+        """The log of the integral, and its standard error."""
+
+    def start(self, guesses: Points | None = None) -> Task[None]:
+        """Draw from the prior, and then about the `guesses`."""
+        space, self._log_target = self.space, (yield from self._evaluate(self.points))
         self.log_value = float(np.logaddexp.reduce(self._log_target - self._log_proposed))
-        self.error = 0.0
-        """The standard error of `log_value`."""
         if space.dimensions and np.isfinite(self.log_value):
-            around = space.in_order(space.draw(256, rng) if guesses is None else guesses)
+            around = space.in_order(space.draw(256, self._rng) if guesses is None else guesses)
             scale = np.atleast_2d(np.cov(around.T)) + 1e-4 * np.eye(space.dimensions)
-            self._add(Proposal(space, around.mean(axis=0), scale), BATCH, credit=0)
+            yield from self._add(Proposal(space, around.mean(axis=0), scale), BATCH, credit=0)
 
     @property
     def weights(self) -> Float[np.ndarray, " draws"]:
@@ -84,19 +88,21 @@ class Integral:
         if sure < len(sizes):
             chances[sure:] = sizes[sure:] * (count - sure) / left[sure]
         kept = np.flatnonzero(np.diff(np.floor(np.cumsum([rng.random(), *chances]))))[:count]
-        own = np.pad(weights[order[kept]] / chances[kept], (0, count - len(kept)))
+        shares = np.pad(weights[order[kept]] / chances[kept], (0, count - len(kept)))
         return self.space.in_order(
             self.points[order[np.resize(kept, count)]], True
-        ), own / own.sum()
+        ), shares / shares.sum()
 
-    def refine_for(self, effective: int, most: int) -> None:
-        """Draw until the points are worth so many independent ones, or number `most`."""
-        while (
-            self._rounds and _effective_draws(self.weights) < effective and len(self.points) < most
-        ):
-            self.refine()
+    def refine_until(
+        self, error: float = np.inf, effective: int = 0, most: int = MAX_DRAWS
+    ) -> Task[None]:
+        """Draw until the error is this small and the points are worth so many, or number `most`."""
+        while self._rounds and len(self.points) < most:
+            if self.error <= error and _effective_draws(self.weights) >= effective:
+                return
+            yield from self.refine()
 
-    def refine(self) -> None:
+    def refine(self) -> Task[None]:
         """Fit a proposal to what is known so far, and draw up to a quarter as many points again."""
         if not self._rounds:
             return
@@ -109,7 +115,7 @@ class Integral:
         # A fit to more draws is closer, until there are many for each of its parameters.
         settled = effective > ROUGH**-2 + size or self._rounds[-1].credit > 0
         credit = settled / (1 + size * (size + 3) / 2 / effective) ** 2
-        self._add(proposal, BATCH * max(1, len(self.points) // (4 * BATCH)), credit)
+        yield from self._add(proposal, BATCH * max(1, len(self.points) // (4 * BATCH)), credit)
 
     def _tempered(self, draws: float) -> np.ndarray:
         """The weights, raised to the largest power up to 1 that leaves `draws` effective draws."""
@@ -123,9 +129,8 @@ class Integral:
             low, high = (middle, high) if enough else (low, middle)
         return _normalised(log_weights * 2**low)
 
-    def _evaluate(self, points: Points) -> np.ndarray:
-        batches = [self._log_likelihood(batch) for batch in np.split(points, len(points) // BATCH)]
-        log_likelihood = np.concatenate(list(map(np.asarray, batches)))
+    def _evaluate(self, points: Points) -> Task[np.ndarray]:
+        log_likelihood = np.concatenate((yield from self._log_likelihood(points)))
         log_prior = self.space.log_prior(points)
         # The proposal's heavy tails reach absurd values, at which a likelihood may give up.
         lost = np.isnan(log_likelihood)
@@ -133,13 +138,14 @@ class Integral:
             raise FitError("the likelihood cannot be computed at some plausible parameters")
         return np.where(lost, -np.inf, log_likelihood) + log_prior
 
-    def _add(self, proposal: Proposal, count: int, credit: float) -> None:
+    def _add(self, proposal: Proposal, count: int, credit: float) -> Task[None]:
         points = proposal.draw(count, self._rng)
-        log_target = self._evaluate(points)
-        earlier = [q.log_density(points) + np.log(len(ratios)) for q, ratios, _ in self._rounds]
+        log_target = yield from self._evaluate(points)
+        products = products_of(points)
+        earlier = [q.log_density(products) + np.log(len(ratios)) for q, ratios, _ in self._rounds]
         earlier.append(self.space.log_drawn(points) + np.log(BATCH))
         self.points = np.concatenate([self.points, points])
-        log_density = proposal.log_density(self.points)
+        log_density = proposal.log_density(products_of(self.points))
         self._rounds.append(_Round(proposal, log_target - log_density[-count:], credit))
         self._log_target = np.concatenate([self._log_target, log_target])
         self._log_proposed = np.logaddexp(
@@ -151,12 +157,14 @@ class Integral:
     def _estimate(self) -> None:
         self.log_value = float(np.logaddexp.reduce(self._log_target - self._log_proposed))
         self.error = max(ROUGH, _effective_draws(self.weights) ** -0.5)
-        credited = [own for own in self._rounds if own.credit]
-        if sum(len(own.log_ratios) for own in credited) < 2 * BATCH:
+        credited = [round_ for round_ in self._rounds if round_.credit]
+        if sum(len(round_.log_ratios) for round_ in credited) < 2 * BATCH:
             return
-        credits = np.concatenate([np.full(len(own.log_ratios), own.credit) for own in credited])
+        credits = np.concatenate(
+            [np.full(len(round_.log_ratios), round_.credit) for round_ in credited]
+        )
         credits /= credits.sum()
-        log_terms = np.concatenate([own.log_ratios for own in credited]) + np.log(credits)
+        log_terms = np.concatenate([round_.log_ratios for round_ in credited]) + np.log(credits)
         self.log_value = float(np.logaddexp.reduce(log_terms))
         self.error = float(np.linalg.norm(_normalised(log_terms) - credits))
 

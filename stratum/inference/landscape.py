@@ -5,26 +5,26 @@ nuisance parameters. One of those that may vanish is a root too, and one with li
 a bound is an ordinary point for the fitter, where the likelihood is as smooth as anywhere else.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from stratum.arrays import AnyArray
 from stratum.genetics.genotypes import MAX_CONTRIBUTORS, Proposition
-from stratum.inference.fit import Fit, maximise
-from stratum.models.base import (
+from stratum.inference.evidence import (
     SHIFT_SD,
     Evidence,
-    Likelihood,
+    LogLikelihood,
     MixtureParameters,
     shares_in_profile,
     shift_blocks,
 )
-from stratum.runtime.compiling import jit_for_one_core
-from stratum.runtime.traces import traced_once
+from stratum.inference.fit import Fit, maximise
+from stratum.runtime.lockstep import Call, Program, Resident, Task, results_of
+from stratum.runtime.padding import padded_to
 
 Point = Float[np.ndarray, " coordinates"]
 """Padded, so that one compiled climb serves any number of people and choice of options."""
@@ -77,7 +77,7 @@ class Landscape:
     def __init__(
         self,
         evidence: Evidence,
-        likelihood: Likelihood,
+        likelihood: Resident,
         proposition: Proposition,
         degradation_sd: float,
     ) -> None:
@@ -88,10 +88,10 @@ class Landscape:
         if evidence.personal_degradation and degradation_sd and people > 1:
             self._resolutions[TRAITS : TRAITS + people] = 0.4
             penalised[TRAITS : TRAITS + people] = 1
-        for at, own in enumerate(evidence.nuisance, start=NUISANCE):
-            spreads[at], limits[at] = own.log_spread or 0, own.limit or 0
-            penalised[at] = not own.free
-            self._resolutions[at] = own.resolution * (spreads[at] / 2 or 1)
+        for at, parameter in enumerate(evidence.nuisance, start=NUISANCE):
+            spreads[at], limits[at] = parameter.log_spread or 0, parameter.limit or 0
+            penalised[at] = not parameter.free
+            self._resolutions[at] = parameter.resolution * (spreads[at] / 2 or 1)
         self._rooted = spreads > 0
         self._shifts = [NUISANCE + at for at in shift_blocks(evidence.nuisance).values()]
         self._share_resolution = 0.08 / np.sqrt(len(evidence.markers))
@@ -103,7 +103,6 @@ class Landscape:
             limits[NUISANCE:],
             penalised,
         )
-        self._on_device = jax.device_put(self.coordinates)
 
     def parameters(self, point: Point) -> MixtureParameters:
         return self.coordinates.parameters(point).padded(self.people, self.evidence.nuisance_count)
@@ -132,7 +131,7 @@ class Landscape:
     def shares(self, point: Point) -> Float[np.ndarray, "profiles people"]:
         first = point[: self.people, None] ** 2
         shifts = (point[at : at + self.people, None] for at in self._shifts)
-        return np.hstack([first, *(shares_in_profile(first, own) for own in shifts)]).T
+        return np.hstack([first, *(shares_in_profile(first, shift) for shift in shifts)]).T
 
     def with_shares(self, point: Point, shares: Float[np.ndarray, "profiles people"]) -> Point:
         moved, logs = point.copy(), np.log(shares + 1e-4)
@@ -144,7 +143,9 @@ class Landscape:
     def distance(self, point: Point, other: Point) -> float:
         """The largest difference in the fourth root of a share, whichever unknown has it."""
         named, each = len(self.proposition.named), map(self.shares, (point, other))
-        one, two = (own[:, np.r_[:named, named + own[0, named:].argsort()]] ** 0.25 for own in each)
+        one, two = (
+            shares[:, np.r_[:named, named + shares[0, named:].argsort()]] ** 0.25 for shares in each
+        )
         return float(abs(one - two).max())
 
     def steps(self, point: Point) -> Steps:
@@ -154,21 +155,37 @@ class Landscape:
         others = np.diag(self._resolutions)[:, self._resolutions > 0]
         return np.hstack([self._share_resolution * along, others])
 
-    def climb(self, start: Point, evaluations: int = 300, steps: Steps | None = None) -> Summit:
-        steps = self.steps(start) if steps is None else steps
-        square = np.zeros((len(start),) * 2)
-        square[:, : steps.shape[1]] = steps
-        fit = _climb(self.likelihood, self._on_device, start, square, evaluations)
-        moved, value, _, _, slope, terms = map(np.asarray, fit)
-        point = start + square @ moved
-        point[:TRAITS] /= np.linalg.norm(point[:TRAITS])
-        return Summit(point, float(value), slope[: steps.shape[1]], terms)
+    def climb(
+        self, start: Point, evaluations: int = 300, steps: Steps | None = None
+    ) -> Task[Summit]:
+        return (yield from self.climbs([start], evaluations, steps))[0]
+
+    def climbs(
+        self, starts: Sequence[Point], evaluations: int, steps: Steps | None = None
+    ) -> Task[list[Summit]]:
+        """From all these starts at once."""
+        each = [self.steps(start) if steps is None else steps for start in starts]
+        squares = [padded_to(moves, len(moves), len(moves)) for moves in each]
+        fits = yield from results_of(
+            Call(_climb, self.likelihood, (self.coordinates, start, square, np.int32(evaluations)))
+            for start, square in zip(starts, squares, strict=True)
+        )
+        summits = []
+        for start, moves, square, fit in zip(starts, each, squares, fits, strict=True):
+            point = start + square @ fit.point
+            point[:TRAITS] /= np.linalg.norm(point[:TRAITS])
+            terms = np.append(fit.terms[: len(self.evidence.markers)], fit.terms[-1])
+            summits.append(Summit(point, float(fit.value), fit.slope[: moves.shape[1]], terms))
+        return summits
 
 
-@jit_for_one_core
-@traced_once
+@Program
 def _climb(
-    likelihood: Likelihood, coordinates: Coordinates, start: Array, steps: Array, evaluations: Array
+    likelihood: LogLikelihood,
+    coordinates: Coordinates,
+    start: Array,
+    steps: Array,
+    evaluations: Array,
 ) -> Fit:
     def terms(moved: Array) -> Array:
         point = start + steps @ moved

@@ -14,6 +14,7 @@ from jaxtyping import Float
 
 from stratum.errors import FitError, InputError
 from stratum.inference.landscape import Landscape, Point, Summit
+from stratum.runtime.lockstep import Task
 
 _NEAR = 12.0
 """A change is worth a climb if it loses less log-likelihood than this,"""
@@ -36,31 +37,32 @@ class Maximum(NamedTuple):
     """A square root of the covariance, from the curvature."""
 
 
-def find_maximum(landscape: Landscape, hint: Point | None = None) -> Maximum:
+def find_maximum(landscape: Landscape, hint: Point | None = None) -> Task[Maximum]:
     start = landscape.off_bounds(landscape.first_guess() if hint is None else hint)
-    best = landscape.climb(start)
+    best = yield from landscape.climb(start)
     if not np.isfinite(best.value):
         raise _impossible(landscape, best)
     visited = [start, best.point]
     for _ in range(_ROUNDS):
-        before, best = best, _best_nearby(landscape, best, visited)
+        before, best = best, (yield from _best_nearby(landscape, best, visited))
         if best.value < before.value + 0.005:
             break
-    return _settled(landscape, best)
+    return (yield from _settled(landscape, best))
 
 
-def _best_nearby(landscape: Landscape, best: Summit, visited: list[Point]) -> Summit:
-    trials = []
+def _best_nearby(landscape: Landscape, best: Summit, visited: list[Point]) -> Task[Summit]:
+    starts = []
     for point in map(landscape.off_bounds, _changes(landscape, best.point)):
         if min(landscape.distance(point, other) for other in visited) > _SAME:
             visited.append(point)
-            trials.append(landscape.climb(point, evaluations=1))
+            starts.append(point)
+    trials = yield from landscape.climbs(starts, evaluations=1)
     for trial in sorted(trials, key=lambda trial: -trial.value)[:_CLIMBS]:
         if trial.value > best.value - _NEAR:
-            found = landscape.climb(trial.point, evaluations=3)
+            found = yield from landscape.climb(trial.point, evaluations=3)
             # Most climbs lead straight back.
             if found.value > best.value or landscape.distance(found.point, best.point) > _SAME:
-                found = landscape.climb(found.point)
+                found = yield from landscape.climb(found.point)
                 visited.append(found.point)
             best = max(best, found, key=lambda summit: summit.value)
     return best
@@ -90,19 +92,21 @@ def _changes(landscape: Landscape, point: Point) -> Iterator[Point]:
             yield sharing(pair, shares[profile, pair[::-1]] + _FAINT, profile)
             yield sharing(pair, [0.55, 0.45], profile)
     for size in range(3, people - known + 1):
-        yield from (sharing(own, [1] * size) for own in combinations(range(known, people), size))
+        yield from (
+            sharing(group, [1] * size) for group in combinations(range(known, people), size)
+        )
 
 
-def _settled(landscape: Landscape, summit: Summit) -> Maximum:
+def _settled(landscape: Landscape, summit: Summit) -> Task[Maximum]:
     """Check by the curvature that a climb ended at a maximum, and go on from there if not."""
     for _ in range(_ROUNDS):
         steps = landscape.steps(summit.point)
-        here, *beside = (
-            landscape.climb(summit.point + 0.01 * move, evaluations=1, steps=steps)
-            for move in [0 * summit.point, *steps.T]
+        starts = [summit.point, *(summit.point + 0.01 * steps.T)]
+        here, *beside = yield from landscape.climbs(starts, evaluations=1, steps=steps)
+        changes = (
+            np.reshape([moved.slope - here.slope for moved in beside], (len(beside),) * 2) / 0.01
         )
-        changes = np.reshape([own.slope - here.slope for own in beside], (len(beside),) * 2) / 0.01
-        if not np.isfinite(here.value + sum(own.value for own in beside)):
+        if not np.isfinite(here.value + sum(moved.value for moved in beside)):
             break
         curvatures, axes = np.linalg.eigh(-(changes + changes.T) / 2)
         root = axes / np.sqrt(np.maximum(abs(curvatures), _FLATTEST))
@@ -112,11 +116,11 @@ def _settled(landscape: Landscape, summit: Summit) -> Maximum:
             return maximum
         start = summit.point + saddle * 0.3 * steps @ axes[:, 0]
         tamed = axes / np.sqrt(np.maximum(abs(curvatures), 0.01))
-        onward = landscape.climb(start, steps=steps @ tamed)
+        onward = yield from landscape.climb(start, steps=steps @ tamed)
         # On level ground, the curvature may promise what no step can find.
         if onward.value < here.value + _SETTLED / 10 and abs(here.slope).max() < 0.02:
             return maximum
-        summit = max(summit, onward, key=lambda own: own.value)
+        summit = max(summit, onward, key=lambda end: end.value)
     raise FitError(
         f"the fit of {landscape.proposition} did not converge, so there is no LR; a profile with "
         "very few peaks may have no maximum"

@@ -1,7 +1,7 @@
 """Coordinates for a mixture's continuous parameters, their prior, and their symmetry."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import permutations
 from math import lgamma
 
@@ -54,21 +54,19 @@ class MixtureSpace:
         return np.hstack([*(block @ self._contrasts.T for block in blocks), nuisance])
 
     def log_prior(self, points: Points) -> Float[np.ndarray, " draws"]:
-        kept = self._log_kept(self.unpack(points)[0]) - self._log_mean_kept
-        return self.log_drawn(points) + kept
-
-    def _log_kept(self, proportions: ByPerson) -> Float[np.ndarray, " draws"]:
         if not self.least_share:
-            return np.zeros(len(proportions))
-        xp = proportions.__array_namespace__()
-        return xp.log(-xp.expm1(-((proportions / self.least_share) ** 2))).sum(axis=1)
+            return self.log_drawn(points)
+        xp, kept = points.__array_namespace__(), self._kept(self.unpack(points)[0])
+        return self.log_drawn(points) + xp.log(kept).sum(axis=1) - self._log_mean_kept
+
+    def _kept(self, proportions: ByPerson) -> ByPerson:
+        return -proportions.__array_namespace__().expm1(-((proportions / self.least_share) ** 2))
 
     @cached_property
     def _log_mean_kept(self) -> float:
         """What keeps the prior's total at 1, to about 0.01."""
-        alphas = np.full(self.contributors, self.concentration)
-        draws = np.random.default_rng(0).dirichlet(alphas, 16384 if self.least_share else 1)
-        return float(np.log(np.exp(self._log_kept(draws)).mean()))
+        shares = _dirichlet_draws(self.contributors, self.concentration)
+        return float(np.log(self._kept(shares).prod(axis=0).mean()))
 
     def log_drawn(self, points: Points) -> Float[np.ndarray, " draws"]:
         """The density of `draw`."""
@@ -97,7 +95,7 @@ class MixtureSpace:
         for start in self.personal:
             block = nuisance[:, start : start + self.contributors]
             block[:] = np.take_along_axis(block, order, 1)
-        proportions, traits = (np.take_along_axis(own, order, 1) for own in (proportions, traits))
+        proportions, traits = (np.take_along_axis(part, order, 1) for part in (proportions, traits))
         return self.pack(proportions, traits, nuisance)
 
     def with_one_more(self, points: Points, rng: np.random.Generator) -> Points:
@@ -124,6 +122,11 @@ class MixtureSpace:
         for start in range(0, free * (1 + self.traits), max(free, 1)):
             maps[:, start : start + free, start : start + free] = blocks
         for start in self.dimensions - self.nuisance + np.array(self.personal, dtype=int):
-            own = slice(start, start + self.contributors)
-            maps[:, own, own] = np.eye(self.contributors)[orders]
+            block = slice(start, start + self.contributors)
+            maps[:, block, block] = np.eye(self.contributors)[orders]
         return maps
+
+
+@lru_cache(maxsize=16)
+def _dirichlet_draws(people: int, concentration: float) -> Float[np.ndarray, "people draws"]:
+    return np.random.default_rng(0).dirichlet(np.full(people, concentration), 16384).T.copy()

@@ -33,8 +33,9 @@ class Proposal:
         steps = rng.normal(size=(count, len(self.mean))) @ self._root.T
         return self.mean + steps / np.sqrt(rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM)
 
-    def log_density(self, points: Points) -> Float[np.ndarray, " draws"]:
-        log_nearest, relative = self._kernels(_products(points))
+    def log_density(self, products: np.ndarray) -> Float[np.ndarray, " draws"]:
+        """At the points whose `products_of` these are."""
+        log_nearest, relative = self._kernels(products)
         return self._log_constant + log_nearest + np.log(relative.sum(axis=1))
 
     def refitted(self, points: Points, weights: np.ndarray) -> "Proposal":
@@ -43,11 +44,11 @@ class Proposal:
         Sharing each point among its relabellings suits people who are alike. But it is slow to
         tell apart those who are not, which giving each point its best relabelling does at once.
         """
-        products = _products(points)
+        products = products_of(points)
         shared = self._kernels(products)[1]
         soft, hard = (self._step(products, weights, shares) for shares in (shared, shared == 1))
         # Choosing the best relabelling flatters the fit, so that step must win clearly.
-        gain = weights @ (hard.log_density(points) - soft.log_density(points))
+        gain = weights @ (hard.log_density(products) - soft.log_density(products))
         return hard if gain > 0.1 + 2 * len(self.mean) * (weights**2).sum() else soft
 
     def _step(self, products: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> "Proposal":
@@ -69,7 +70,7 @@ class Proposal:
         return power * np.log(nearest), (bases / nearest[:, None]) ** power
 
 
-def _products(points: Points) -> np.ndarray:
+def products_of(points: Points) -> np.ndarray:
     """A squared distance is linear in these, so all relabellings take one matrix product."""
     extended = np.column_stack([points, np.ones(len(points))])
     return (extended[:, :, None] * extended[:, None]).reshape(len(points), -1)

@@ -1,129 +1,22 @@
-"""What an analysis asks of a signal model."""
+"""What an analysis asks of a signal model, and how a model becomes a pytree."""
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from dataclasses import fields
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
+import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float
+from jax.tree_util import GetAttrKey
 
-from stratum.arrays import AnyArray
+from stratum.digests import digest
 from stratum.genetics.frequencies import Frequencies
-from stratum.genetics.genotypes import Genotype, Proposition
+from stratum.genetics.genotypes import Genotype
+from stratum.inference.evidence import Evidence
 from stratum.models.mixture import Mixture
 
 EMPTY_PROFILE = "empty profile"
-
-
-class MixtureParameters(NamedTuple):
-    """A batch of values for a mixture's continuous parameters. Known people come first."""
-
-    proportions: Float[AnyArray, "contributors draws"]
-    degradation: Float[AnyArray, "contributors draws"]
-    """How much faster than the sample's as a whole each person's signal decays, per bp."""
-    nuisance: Float[AnyArray, "nuisance draws"]
-    """The model's own parameters for this sample, each standard normal a priori."""
-
-    def padded(self, people: int, nuisance: int) -> "MixtureParameters":
-        """With these numbers of rows, by adding zeros or leaving the last out."""
-        xp = self.proportions.__array_namespace__()
-        return MixtureParameters._make(
-            xp.pad(values[:rows], ((0, max(0, rows - len(values))), (0, 0)))
-            for values, rows in zip(self, (people, people, nuisance), strict=True)
-        )
-
-
-class Nuisance(NamedTuple):
-    """What a fit needs to know of one of a model's own parameters for a sample."""
-
-    name: str
-    resolution: float = 1.0
-    """About how closely a profile fixes it, which sets the size of the fit's first steps."""
-    free: bool = False
-    """A maximum leaves out its prior."""
-    log_spread: float | None = None
-    """Where it stands for ``exp(log_spread * value)`` times something, which may well be 0."""
-    limit: float | None = None
-    """Further from 0 than this, the likelihood stops changing."""
-    person: int | None = None
-    """Whose share it shifts in the profile that `name` labels. The shifts are in people's order."""
-
-
-SHIFT_SD = 1.5
-"""Of the log of a person's share in a further profile, about that in the first."""
-
-
-def shift_blocks(nuisance: Sequence[Nuisance]) -> dict[str, int]:
-    """Where each further profile's shifts begin."""
-    return {own.name: at for at, own in enumerate(nuisance) if own.person == 0}
-
-
-def shares_in_profile(proportions: AnyArray, shifts: AnyArray) -> AnyArray:
-    """Both are [people, draws]. People beyond the shifts keep their shares."""
-    xp = proportions.__array_namespace__()
-    shares = proportions * xp.exp(
-        SHIFT_SD * xp.pad(shifts, ((0, len(proportions) - len(shifts)), (0, 0)))
-    )
-    return shares / shares.sum(axis=0)
-
-
-class Likelihood(Protocol):
-    """One profile's log-likelihood under one proposition, summed over genotypes.
-
-    It is a pytree and a pure function, for `jax.jit`, `grad`, `hessian` and `vmap`, in double
-    precision. It ignores rows of its parameters beyond those that it needs.
-    """
-
-    @property
-    def markers(self) -> int: ...
-
-    def __call__(self, parameters: MixtureParameters) -> Float[Array, " draws"]: ...
-
-    def by_marker(self, parameters: MixtureParameters) -> Float[Array, "markers draws"]: ...
-
-
-class Evidence(Protocol):
-    """One profile as a model sees it."""
-
-    @property
-    def markers(self) -> list[str]:
-        """The markers that are scored."""
-
-    @property
-    def notes(self) -> list[tuple[str, str]]:
-        """Each marker that was left out or had something assumed, and what."""
-
-    @property
-    def nuisance(self) -> Sequence[Nuisance]: ...
-
-    @property
-    def nuisance_count(self) -> int: ...
-
-    @property
-    def personal_degradation(self) -> bool:
-        """Whether people's DNA can decay at different rates."""
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The model's options as they apply to this profile."""
-
-    @property
-    def cells(self) -> float:
-        """How many cells' worth of DNA was amplified, or infinity if the model cannot tell."""
-
-    @property
-    def log_likelihood_without_dna(self) -> float: ...
-
-    def describe(self, nuisance: Float[np.ndarray, " nuisance"]) -> dict[str, float]:
-        """The nuisance parameters in their own units, by name."""
-
-    def alleles(self, marker: str) -> list[str]:
-        """The alleles seen at a marker, tallest first if the model knows."""
-
-    def memory(self, proposition: Proposition) -> float:
-        """About how many bytes its likelihood takes. Raise `InputError` if that is too many."""
-
-    def likelihood(self, proposition: Proposition) -> Likelihood: ...
 
 
 @runtime_checkable
@@ -151,3 +44,52 @@ class SignalModel(Protocol):
 
     def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
         """One run's peaks: `marker, dye, allele, size, height`."""
+
+
+class Static:
+    """Things in a pytree that are not traced. They are compared by content, and need no hash."""
+
+    def __init__(self, *items: Any) -> None:
+        self.items = items
+
+    def __hash__(self) -> int:
+        return len(self.items)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Static) or len(self.items) != len(other.items):
+            return False
+        pairs = zip(self.items, other.items, strict=True)
+        return all(a is b or digest(a) == digest(b) for a, b in pairs)
+
+
+class Calibrated:
+    """A dataclass that is a pytree, whose leaves are the numbers in its `calibrated` fields."""
+
+    calibrated: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
+
+    def _flatten(self: Any) -> tuple[list[tuple[Any, Any]], Static]:
+        named = [(GetAttrKey(name), _as_arrays(getattr(self, name))) for name in self.calibrated]
+        return named, Static(*(getattr(self, name) for name in self._settings()))
+
+    @classmethod
+    def _unflatten(cls, settings: Static, children: Any) -> Any:
+        # Gradients and tracers are not checked as parameters are.
+        model = object.__new__(cls)
+        vars(model).update(zip(cls.calibrated, children, strict=True))
+        vars(model).update(zip(cls._settings(), settings.items, strict=True))
+        return model
+
+    @classmethod
+    def _settings(cls: Any) -> list[str]:
+        return [field.name for field in fields(cls) if field.name not in cls.calibrated]
+
+
+def _as_arrays(value: Any) -> Any:
+    """JAX would sort a plain dict's keys, and take each float of a tuple as a leaf."""
+    if type(value) is dict:
+        return OrderedDict((key, _as_arrays(item)) for key, item in value.items())
+    numbers = value if type(value) is tuple else (value,)
+    return np.array(value, float) if all(isinstance(n, float) for n in numbers) else value

@@ -1,8 +1,8 @@
 """The same question for many samples, none of which can stop the others."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -12,14 +12,14 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 import pandas as pd
+import psutil
 
 from stratum.digests import digest, has_foreign_code
 from stratum.errors import InputError, StratumError
-from stratum.genetics.genotypes import Proposition
 from stratum.io.checkpoints import Checkpoint
-from stratum.models.base import Evidence
-from stratum.reports.display import with_progress
-from stratum.runtime.workers import Workers, in_this_process, on_dask
+from stratum.runtime.analysis import with_progress
+from stratum.runtime.lockstep import Result, Task, finish, side_by_side
+from stratum.runtime.workers import Workers, samples_at_once, workers_for
 
 OK = "ok"
 _UNEXPECTED = "unexpected error"
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, rows: pd.DataFrame, notes: Sequence[tuple[str, str]]) -> "Outcome":
-        return cls({name: own.to_numpy() for name, own in rows.items()}, notes)
+        return cls({name: column.to_numpy() for name, column in rows.items()}, notes)
 
     @classmethod
     def failed(cls, reason: str) -> "Outcome":
@@ -60,15 +60,15 @@ class Batch:
             raise InputError(f"the workers must be positive, not {self.workers}")
 
     def run(
-        self, label: str, job: partial[Outcome], samples: Mapping[str, Any]
+        self, label: str, job: partial[Task[Outcome]], samples: Mapping[str, Any]
     ) -> dict[str, Outcome]:
-        """`job` of each sample, in order. Its keywords are all else that a result depends on."""
+        """Each sample's outcome, in order. The job's keywords are all else that they depend on."""
         saved, done = None, {}
         if self.checkpoint is not None:
             saved = Checkpoint(self.checkpoint, _digests(label, job.keywords, samples))
-            done = {name: Outcome(*own) for name, own in saved.finished().items()}
+            done = {name: Outcome(*fields) for name, fields in saved.finished().items()}
         left = [name for name in samples if name not in done]
-        with self._workers(partial(_attempt, job)) as workers:
+        with self._workers(partial(_together, job)) as workers:
             ended = _as_they_end(workers, ((name, samples[name]) for name in left))
             for name, outcome in with_progress(ended, len(left), label, self.progress):
                 done[name] = outcome
@@ -77,10 +77,10 @@ class Batch:
                     saved.add(name, outcome)
         return {name: done[name] for name in samples}
 
-    def _workers(self, job: partial[Outcome]) -> AbstractContextManager[Workers]:
-        if self.scheduler is None:
-            return in_this_process(job, self.workers)
-        return on_dask(job, self.scheduler, self.workers, self.device)
+    def _workers(
+        self, job: Callable[[list[Any]], list[Outcome]]
+    ) -> AbstractContextManager[Workers]:
+        return workers_for(job, self.scheduler, self.workers, self.device)
 
 
 def _digests(label: str, keywords: Mapping[str, Any], samples: Mapping[str, Any]) -> dict[str, str]:
@@ -95,8 +95,8 @@ def _digests(label: str, keywords: Mapping[str, Any], samples: Mapping[str, Any]
         if isinstance(next(iter(samples.values())), pd.DataFrame)
         else "profiles or truth"
     )
-    inputs[kind] = [(name, digest(_without_files(own))) for name, own in samples.items()]
-    return {name.replace("_", " "): digest(own) for name, own in inputs.items()}
+    inputs[kind] = [(name, digest(_without_files(item))) for name, item in samples.items()]
+    return {name.replace("_", " "): digest(value) for name, value in inputs.items()}
 
 
 def _without_files(item: Any) -> Any:
@@ -105,9 +105,13 @@ def _without_files(item: Any) -> Any:
     return [_without_files(item[0]), *item[1:]]
 
 
-def _attempt(job: partial[Outcome], item: Any) -> Outcome:
+def _together(job: partial[Task[Outcome]], items: list[Any]) -> list[Outcome]:
+    return finish(side_by_side((_attempt(job, item) for item in items), len(items)))
+
+
+def _attempt(job: partial[Task[Outcome]], item: Any) -> Task[Outcome]:
     try:
-        return job(item)
+        return (yield from job(item))
     except StratumError as error:
         return Outcome.failed(str(error))
     except Exception as error:
@@ -122,22 +126,28 @@ def _as_they_end(
     workers: Workers, samples: Iterator[tuple[str, Any]]
 ) -> Iterator[tuple[str, Outcome]]:
     """Only a few are handed out at a time, so that memory does not grow with the batch."""
-    running: dict[Future, str] = {}
+    running: dict[Future, tuple[str, ...]] = {}
     while True:
-        room = max(workers.at_once() - len(running), 0)
-        running |= {workers.submit(item): name for name, item in islice(samples, room)}
+        while len(running) < workers.groups() and (
+            group := list(islice(samples, workers.group_size))
+        ):
+            names, items = zip(*group, strict=True)
+            running[workers.submit(list(items))] = names
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             if future.cancelled():
                 raise StratumError("the scheduler has dropped the batch; run it again")
-            # Dask gives up on a sample that has killed several workers.
+            # Dask gives up on samples that have killed several workers.
             if type(error := future.exception()).__name__ == "KilledWorker":
-                yield running.pop(future), _unexpected(error)  # type: ignore[arg-type]
+                yield from ((name, _unexpected(error)) for name in running.pop(future))  # type: ignore[arg-type]
             else:
-                yield running.pop(future), future.result()
+                yield from zip(running.pop(future), future.result(), strict=True)
 
 
-def room_for(evidence: Evidence, proposition: Proposition) -> AbstractContextManager[Any]:
-    """Large sums take turns."""
-    return _ONE_AT_A_TIME if evidence.memory(proposition) > _LARGE_BYTES else nullcontext()
+def with_room(needed_bytes: float, task: Task[Result]) -> Task[Result]:
+    """A task that needs much memory runs by itself, and takes turns with others like it."""
+    if needed_bytes < min(_LARGE_BYTES, psutil.virtual_memory().total / 4 / samples_at_once()):
+        return (yield from task)
+    with _ONE_AT_A_TIME:
+        return finish(task)

@@ -1,6 +1,9 @@
 """How programs are compiled and kept. Importing stratum changes none of JAX's settings."""
 
+import re
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from threading import RLock
@@ -44,4 +47,25 @@ def enable_compile_cache(directory: str | Path | None = None) -> Path:
     folder = str(directory or user_cache_path("stratum"))
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if not isinstance(warnings.showwarning, _Mender):
+        warnings.showwarning = _Mender(warnings.showwarning)
     return Path(folder)
+
+
+class _Mender:
+    """JAX warns of an entry that it cannot read, and never replaces it. Once removed, it is."""
+
+    def __init__(self, show: Callable[..., None]) -> None:
+        self.show = show
+
+    def __call__(self, message: Warning | str, *place: Any, **options: Any) -> None:
+        damaged = re.match(
+            r"Error reading persistent compilation cache entry for '(\w+)'", str(message)
+        )
+        if damaged is None:
+            return self.show(message, *place, **options)
+        for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(
+            f"{damaged[1]}-*-cache"
+        ):
+            with suppress(OSError):
+                entry.unlink()

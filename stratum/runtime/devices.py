@@ -19,7 +19,7 @@ def on_device(name: str | None) -> AbstractContextManager[Any]:
     try:
         return jax.default_device(jax.devices(kind)[int(index or 0)])
     except (RuntimeError, IndexError):
-        present = ", ".join(f"{own.platform}:{at}" for at, own in enumerate(jax.devices()))
+        present = ", ".join(f"{device.platform}:{at}" for at, device in enumerate(jax.devices()))
         raise InputError(
             f"there is no device {name}: JAX finds {present}. An NVIDIA GPU needs stratum-dna[cuda]"
         ) from None
@@ -28,6 +28,10 @@ def on_device(name: str | None) -> AbstractContextManager[Any]:
 def current_device() -> Any:
     chosen = jax.default_device.value
     return jax.devices(chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def host() -> Any:
+    return jax.devices("cpu")[0]
 
 
 def is_accelerator() -> bool:

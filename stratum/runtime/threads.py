@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import jax
 import psutil
 
-from stratum.runtime.devices import current_device
 from stratum.runtime.precision import double_precision
 
 Item = TypeVar("Item")
@@ -23,7 +22,8 @@ def cores() -> int:
 
 def as_here(function: Callable[..., Result]) -> Callable[..., Result]:
     """For another thread to run on this one's device, in double precision."""
-    device = current_device()
+    # Naming the default device would make JAX compile everything again.
+    device = jax.default_device.value
 
     def run(*arguments: Any) -> Result:
         with double_precision(), jax.default_device(device):

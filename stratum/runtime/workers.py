@@ -2,50 +2,68 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from stratum.errors import InputError
+from stratum.runtime import devices
 from stratum.runtime.compiling import enable_compile_cache
-from stratum.runtime.devices import is_accelerator, on_device
+from stratum.runtime.devices import on_device
 from stratum.runtime.precision import double_precision
 from stratum.runtime.threads import as_here, cores
 
 LOCAL = "local"
-_THREADS_A_GPU = 32
-"""They mostly wait, and their calls go to the device together."""
+_SAMPLES_A_GPU = 256
 _SECONDS_TO_CONNECT = 10
 
 
 class Workers(NamedTuple):
-    submit: Callable[[Any], Future]
-    at_once: Callable[[], int]
-    """How many samples keep them busy."""
+    submit: Callable[[list[Any]], Future]
+    group_size: int
+    """How many samples one of them steps together."""
+    groups: Callable[[], int]
+    """How many groups keep them busy."""
+
+
+def samples_at_once(device: str | None = None) -> int:
+    """One sample's draws fill a core, and it takes many samples' to fill an accelerator."""
+    with on_device(device):
+        return _SAMPLES_A_GPU if devices.is_accelerator() else 1
+
+
+def workers_for(
+    job: Callable[[Any], Any], scheduler: Any, count: int | None, device: str | None
+) -> AbstractContextManager[Workers]:
+    """`scheduler` is an address, a client, `local` for a process on each core, or None."""
+    # A process on each core would each claim the accelerator, which this one can keep busy.
+    if scheduler is None or (scheduler == LOCAL and samples_at_once(device) > 1):
+        return _in_this_process(job, count, device)
+    return _on_dask(job, scheduler, count, device)
 
 
 @contextmanager
-def in_this_process(job: Callable[[Any], Any], count: int | None) -> Iterator[Workers]:
+def _in_this_process(
+    job: Callable[[Any], Any], count: int | None, device: str | None
+) -> Iterator[Workers]:
+    size = samples_at_once(device)
     # One to spare keeps the cores busy while another waits for Python's lock.
-    threads = count or (_THREADS_A_GPU if is_accelerator() else cores() + 1)
+    threads, size = (1, count or size) if size > 1 else (count or cores() + 1, 1)
     pool = ThreadPoolExecutor(threads)
     # The matrices here are tiny, so BLAS threads would only spin.
     try:
-        with threadpool_limits(1, "blas"):
-            yield Workers(partial(pool.submit, as_here(job)), lambda: 2 * threads)
+        with threadpool_limits(1, "blas"), on_device(device):
+            yield Workers(partial(pool.submit, as_here(job)), size, lambda: 2 * threads)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
-def on_dask(
+def _on_dask(
     job: Callable[[Any], Any], scheduler: Any, count: int | None, device: str | None
 ) -> Iterator[Workers]:
-    """`scheduler` is an address, a client, or `local` for a process on each core."""
-    if scheduler == LOCAL:
-        on_device(device)  # It is absent for the workers if it is for us.
     with ExitStack() as stack:
         client = (
             stack.enter_context(_client(scheduler, count))
@@ -56,10 +74,17 @@ def on_dask(
         shared = client.submit(_unchanged, _Sealed(job), pure=False)
         executor = client.get_executor(pure=False)
         stack.callback(executor.shutdown, wait=False)
-        yield Workers(
-            lambda item: executor.submit(_on_worker, shared, _Sealed(item), device),
-            lambda: 2 * max(sum(client.nthreads().values()), 2),
-        )
+        size = client.submit(samples_at_once, device, pure=False).result()
+
+        def groups() -> int:
+            # A group fills an accelerator, however many threads its worker has.
+            threads = client.nthreads().values()
+            return 2 * (max(sum(threads), 2) if size == 1 else max(len(threads), 1))
+
+        def submit(items: list[Any]) -> Future:
+            return executor.submit(_on_worker, shared, _Sealed(items), device)
+
+        yield Workers(submit, size if size == 1 else count or size, groups)
 
 
 def _client(address: str, count: int | None) -> Any:
@@ -70,7 +95,11 @@ def _client(address: str, count: int | None) -> Any:
     if address == LOCAL:
         settings = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": 0}
         client = Client(
-            n_workers=count or cores(), host="127.0.0.1", set_as_default=False, **settings
+            env={"JAX_PLATFORMS": "cpu"},
+            n_workers=count or cores(),
+            host="127.0.0.1",
+            set_as_default=False,
+            **settings,
         )
         client.run(enable_compile_cache)
         return client

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from stratum.analyses.calibrate import CalibrationSource, read_calibration
+from stratum.cases.calibration import CalibrationSource, read_calibration
 from stratum.cases.single_sources import peak_records
 from stratum.components.gaussian import Reading, log_reading
 from stratum.errors import InputError
@@ -18,7 +18,8 @@ from stratum.io.output import write_csv
 from stratum.io.profiles import Profiles
 from stratum.io.tables import Source
 from stratum.models.gaussian.sources import FourSourceModel
-from stratum.reports.display import Displayed, analysis
+from stratum.reports.display import Displayed
+from stratum.runtime.analysis import analysis
 from stratum.runtime.precision import double_precision
 
 if TYPE_CHECKING:

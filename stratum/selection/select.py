@@ -22,7 +22,7 @@ from stratum.models.gaussian.candidate_fit import (
     problem_of,
     records_of,
 )
-from stratum.reports.display import analysis, with_progress
+from stratum.runtime.analysis import analysis, with_progress
 from stratum.runtime.threads import in_threads
 from stratum.selection.ranking import Selection
 

@@ -4,11 +4,13 @@ A model evaluates its density at `DOSES` once a sample, and the thousands of dos
 sum are read off these cubics. So a costly density costs nothing in the sum.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from stratum.engine.recursion import rows_of
+from stratum.arrays import rows_of
 
 _INTERVALS = 128
 _LARGEST_DOSE = 6.0
@@ -20,14 +22,6 @@ LEVELS = np.array([-2.4, -1.0, 1.0, 2.4])
 
 FURTHEST_LEVEL = 2.8
 _CUBIC_THROUGH_LEVELS = np.linalg.inv(np.vander(LEVELS, increasing=True))
-_CUBIC_THROUGH_FOUR = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
-
-
-def to_cubics(
-    curves: Float[np.ndarray, "*curves doses"],
-) -> Float[np.ndarray, "*curves intervals 4"]:
-    """In each interval, the coefficients of the cubic through the four nearest doses."""
-    return np.lib.stride_tricks.sliding_window_view(curves, 4, axis=-1) @ _CUBIC_THROUGH_FOUR.T
 
 
 def level_weights(level: Float[Array, " draws"]) -> Float[Array, "levels draws"]:
@@ -38,26 +32,31 @@ def level_weights(level: Float[Array, " draws"]) -> Float[Array, "levels draws"]
 
 
 def interpolate(
-    cubics: Float[Array, "settings levels intervals 4"],
-    doses: Float[Array, "entries draws"],
+    curves: Float[Array, "positions settings levels doses"],
+    doses: Float[Array, "positions entries draws"],
     blend: Float[Array, "levels draws"],
-) -> Float[Array, "settings entries draws"]:
+) -> Float[Array, "positions settings entries draws"]:
+    """Read each curve off the cubic through the four nearest of `DOSES`."""
     doses = jnp.clip(doses, DOSES[1], DOSES[-2])
-    place = jnp.sqrt(jnp.sqrt(doses * (1 / _LARGEST_DOSE))) * (_INTERVALS + 2) - 2
+    place = jnp.sqrt(jnp.sqrt(doses[:, None] * (1 / _LARGEST_DOSE))) * (_INTERVALS + 2) - 2
     interval = jnp.minimum(place.astype(jnp.int32), _INTERVALS - 1)
-    within = (place - interval)[None]
+    within = place - interval
 
-    entries, draws = doses.shape
-    rows = jnp.moveaxis(cubics, 2, 0)
-    if entries > _INTERVALS and len(blend) > 1:
-        # With more doses than intervals, it is less work to blend each draw's curve first.
-        rows = jnp.einsum("slic,ld->idsc", cubics, blend).reshape(-1, len(cubics), 1, 4)
-        interval = interval * draws + np.arange(draws, dtype=np.int32)[None]
-        blend = jnp.ones((1, draws))
-    # One gather of whole rows is several times faster than one for each coefficient.
-    gathered = rows_of(rows, interval).transpose(3, 4, 2, 0, 1)
-    levels = [
-        weight * (a + within * (b + within * (c + within * d)))
-        for weight, (a, b, c, d) in zip(blend[:, None, None], gathered, strict=True)
-    ]
-    return sum(levels[1:], levels[0])
+    (*leading, levels, count), (_, entries, draws) = curves.shape, doses.shape
+    curve: Any = np.arange(np.prod(leading), dtype=np.int32).reshape(*leading, 1, 1)
+    nearest: list[Any]
+    if levels > 1 and 2 * entries > count:
+        # With many doses, it is less work to blend each draw's curve first.
+        flat = (curves.swapaxes(2, 3).reshape(-1, levels) @ blend).ravel()
+        first = (curve * count + interval) * draws + np.arange(draws, dtype=np.int32)
+        nearest = [rows_of(flat, first + step * draws) for step in range(4)]
+    else:
+        flat, first = curves.ravel(), curve * (levels * count) + interval
+        nearest = [
+            sum(blend[at] * rows_of(flat, first + (step + at * count)) for at in range(levels))
+            for step in range(4)
+        ]
+    # The cubic through a, b, c and d at -1, 0, 1 and 2, by Horner's rule.
+    a, b, c, d = nearest
+    slope, bend = c - a * (1 / 3) - b * 0.5 - d * (1 / 6), (a + c) * 0.5 - b
+    return b + within * (slope + within * (bend + within * ((d - a) * (1 / 6) + (b - c) * 0.5)))

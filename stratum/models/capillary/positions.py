@@ -1,20 +1,15 @@
 """The alleles that the genotype sum tells apart at a marker."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from stratum.genetics.frequencies import Frequencies
-from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import Marker
-from stratum.genetics.names import AMELOGENIN, stutter_order
+from stratum.genetics.names import AMELOGENIN, shifted, stutter_order
 from stratum.models.factored import REMAINDER
-
-Backgrounds = Mapping[str, Float[np.ndarray, "2 2"]]
-"""A position's log probability when nobody carries it, by whether the alleles a repeat up and a
-repeat down are carried."""
 
 
 class Positions(NamedTuple):
@@ -23,42 +18,28 @@ class Positions(NamedTuple):
     """In stutter order, with any remainder last: one empty position, at its alleles' mean size."""
     frequencies: Float[np.ndarray, " alleles"]
     sizes: Float[np.ndarray, " alleles"]
-
-
-class MarkerResponse(NamedTuple):
-    """The log probability of what was seen at each of a marker's positions."""
-
-    positions: Positions
-    curves: Float[np.ndarray, "alleles settings levels doses"]
-    """At each of `DOSES`. A second setting is for when the allele one repeat up is carried too.
-
-    There is one level, or one for each of `LEVELS` of the first nuisance parameter.
-    """
-    uncarried: Float[np.ndarray, " alleles"]
-    """When nobody carries the allele."""
-    loadings: Float[np.ndarray, "alleles nuisance"]
-    """The change in the log of the dose for a unit of each nuisance parameter."""
-    background: Backgrounds | None = None
+    seen: Collection[str]
+    """The alleles whose frequencies are raised to the floor."""
 
 
 def positions_of(
-    name: str,
-    marker: Marker,
-    seen: set[str],
-    frequencies: Frequencies,
-    typed: Mapping[str, Genotype],
-    pool_below: float,
+    name: str, marker: Marker, seen: set[str], frequencies: Frequencies, pool_below: float
 ) -> Positions:
-    """Every allele with a peak, in a typed person or at least `pool_below` common, and the rest."""
+    """Every allele that was `seen` or is at least `pool_below` common, and the rest."""
     if name == AMELOGENIN:
-        return Positions(name, ["Y", "X"], np.array([0.5, 0.5]), marker.sizes("YX"))
-    seen = seen.union(*(genotype.get(name, ()) for genotype in typed.values()))
+        return Positions(name, ["Y", "X"], np.array([0.5, 0.5]), marker.sizes("YX"), "YX")
     table = frequencies.covering(name, seen)
     alleles = sorted((a for a in table if a in seen or table[a] >= pool_below), key=stutter_order)
-    own, sizes = [table[allele] for allele in alleles], list(marker.sizes(alleles))
+    shares, sizes = [table[allele] for allele in alleles], list(marker.sizes(alleles))
     if pooled := sorted(set(table) - set(alleles)):
         weights = [table[allele] for allele in pooled]
         alleles.append(REMAINDER)
-        own.append(sum(weights))
+        shares.append(sum(weights))
         sizes.append(np.average(marker.sizes(pooled), weights=weights))
-    return Positions(name, alleles, np.array(own), np.array(sizes))
+    return Positions(name, alleles, np.array(shares), np.array(sizes), seen)
+
+
+def beside(positions: Positions) -> list[str]:
+    """The further alleles that a marker's positions stutter into."""
+    named = set(positions.alleles) - {REMAINDER}
+    return sorted({shifted(a, step) or a for a in named for step in (1, -1)} - named)

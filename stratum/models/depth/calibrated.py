@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from stratum.arrays import AnyArray
 from stratum.components.depth import GAMMA, NEGATIVE_BINOMIAL, Family
-from stratum.components.noise import NOISE_HEIGHTS, pareto_weights
+from stratum.components.noise import NOISE_HEIGHTS, log_pareto_tails, pareto_weights
 from stratum.errors import InputError
 from stratum.genetics.frequencies import Frequencies
 from stratum.genetics.genotypes import Genotype
@@ -17,12 +19,14 @@ from stratum.genetics.names import identity, marker_name
 from stratum.genetics.stutter import shortens, stutter_proportion
 from stratum.models.depth.calibration import calibrate_markers
 from stratum.models.depth.evidence import DepthEvidence
-from stratum.models.depth.graph import Edge, marker_signal, stutter_edges
+from stratum.models.depth.graph import Details, Edge, marker_signal, respond, stutter_edges
 from stratum.models.depth.markers import MarkerCalibration
 from stratum.models.depth.model import DepthModel
-from stratum.models.depth.parameters import Efficiencies
+from stratum.models.depth.observed import Observed
 from stratum.models.depth.seen import Notes, SeenAlleles, read_markers, scored_markers
 from stratum.models.depth.simulation import MarkerDraw, misread, simulate_markers
+from stratum.models.factored import Alleles, alleles_of_people
+from stratum.models.likelihood import Response
 from stratum.models.mixture import Mixture
 
 EFFICIENCY_PRIORS = ("normal", "log-normal")
@@ -32,6 +36,7 @@ EFFICIENCY_PRIORS = ("normal", "log-normal")
 class GammaModel(DepthModel):
     name: ClassVar[str] = "gamma"
     family: ClassVar[Family] = GAMMA
+    calibrated = ("markers", "efficiency_sd")
     fewest_donors: ClassVar[int] = 1
     calibration_options: ClassVar[tuple[str, ...]] = ("stutter_types", "fewest_stutters")
     options: ClassVar[tuple[str, ...]] = (
@@ -58,13 +63,14 @@ class GammaModel(DepthModel):
         super().__post_init__()
         if self.efficiency_prior not in (None, *EFFICIENCY_PRIORS):
             raise InputError(f"the efficiency prior is {' or '.join(EFFICIENCY_PRIORS)}")
-        if self.efficiency_sd is not None and not (
-            self.efficiency_prior and 0 < self.efficiency_sd < 10
-        ):
-            raise InputError(
-                "efficiency_sd goes with an efficiency prior, and is above 0 and below 10"
-            )
-        lacking = [name for name, own in self.markers.items() if own.efficiency_sd is None]
+        if self.efficiency_sd is not None:
+            if not (self.efficiency_prior and 0 < self.efficiency_sd < 10):
+                raise InputError(
+                    "efficiency_sd goes with an efficiency prior, and is above 0 and below 10"
+                )
+            # A whole number would not be a leaf that JAX can differentiate by.
+            vars(self).update(efficiency_sd=float(self.efficiency_sd))
+        lacking = [name for name, fitted in self.markers.items() if fitted.efficiency_sd is None]
         if self.efficiency_prior and lacking and not self.efficiency_sd:
             raise InputError(f"the calibration has no efficiency_sd at {lacking[0]}; give one")
 
@@ -81,55 +87,59 @@ class GammaModel(DepthModel):
     @property
     def rivals(self) -> list["GammaModel"]:
         """The same calibration and options under the other law of heights."""
-        laws = (own for own in (GammaModel, NegativeBinomialModel) if own.name != self.name)
-        return [own(**vars(self)) for own in laws]
+        laws = (law for law in (GammaModel, NegativeBinomialModel) if law.name != self.name)
+        return [law(**vars(self)) for law in laws]
 
     def observe(
         self,
         peaks: pd.DataFrame,
         frequencies: Frequencies,
-        typed: Mapping[str, Genotype],
+        typed: Mapping[str, Genotype] | None = None,
         edges: Mapping[str, Sequence[Edge]] | None = None,
+        *,
+        extra_alleles: Alleles | None = None,
     ) -> DepthEvidence:
-        """`edges`, by marker, replace the stutter graph that the calibration gives."""
+        """Prepare one sample, or its replicates, for likelihoods.
+
+        `edges`, by marker, replace the stutter graph that the calibration gives.
+        """
+        carried = alleles_of_people([*(typed or {}).values(), extra_alleles or {}])
         markers, notes = scored_markers(peaks, self.markers, True, frequencies)
         applied = self._applied(dict(zip(peaks["marker"], peaks["dye"], strict=True)))
         applied = {marker: applied[marker] for marker in markers}
-        thresholds = {marker: own.threshold for marker, own in applied.items()}
-        readings, more_notes = read_markers(peaks, thresholds, frequencies, typed)
+        thresholds = {marker: fitted.threshold for marker, fitted in applied.items()}
+        readings, more_notes = read_markers(peaks, thresholds, frequencies, carried)
         notes += more_notes + self._check_cut(peaks, applied)
 
-        signals = []
-        for own, calibration in zip(readings, applied.values(), strict=True):
-            graph = (
-                edges.get(own.marker, ())
-                if edges is not None
-                else stutter_edges(own, calibration, self.generative)
-            )
-            weights = self._noise_weights(own, frequencies)
-            signals.append(marker_signal(own, calibration, graph, self.sizes(own), weights))
-        values = np.array([own.efficiency for own in applied.values()])
-        sds = np.array([self.efficiency_sd or own.efficiency_sd for own in applied.values()])
-        efficiencies = Efficiencies(
-            markers,
-            values,
-            sds if self.efficiency_prior else None,
-            self.efficiency_prior == "log-normal",
-        )
+        if edges is None:
+            edges = {
+                r.marker: stutter_edges(r, applied[r.marker], self.generative) for r in readings
+            }
+        signals = [marker_signal(r, edges.get(r.marker, ()), self.sizes(r)) for r in readings]
+        details = Details.of(signals, edges, self.markers, partial(self._is_weighed, frequencies))
         settings = self.settings(
             thresholds, "efficiency_prior", "efficiency_sd", "noise_by_frequency", "generative"
         )
-        return DepthEvidence(self.family, signals, efficiencies, notes, settings)
+        again = partial(self.observe, peaks, frequencies, edges=edges, extra_alleles=carried)
+        sources: Any = {"models": (self,), "tables": (frequencies,), "observe_again": again}
+        return DepthEvidence(signals, details, notes, settings, **sources)
 
-    def _noise_weights(self, readings: SeenAlleles, frequencies: Frequencies) -> np.ndarray:
+    def _is_weighed(self, frequencies: Frequencies, readings: SeenAlleles) -> list[bool]:
         """Most noise is a misread that nobody has, and seldom falls on a real allele."""
         table = frequencies.by_identity(readings.marker) if self.generative else {}
-        weighed = [self.noise_by_frequency or identity(own) in table for own in readings.alleles]
-        return np.where(weighed, readings.frequencies[:-1], 1.0)
+        return [self.noise_by_frequency or identity(allele) in table for allele in readings.alleles]
+
+    def respond(self, observed: Observed, frequencies: AnyArray) -> Response:
+        fitted = list(self.markers.values())
+        return respond(fitted, self.efficiency_prior, self.efficiency_sd, observed, frequencies)
+
+    def noise_tails(self, readings: SeenAlleles, height: float) -> np.ndarray:
+        exponent = float(self.markers[readings.marker].noise_lambda)
+        return log_pareto_tails(height, readings.threshold, exponent)
 
     def _applied(self, dyes: Mapping[str, str]) -> dict[str, MarkerCalibration]:
         """The calibration at this model's thresholds, with the types of stutter that it keeps."""
-        calibrated = {marker: own.threshold for marker, own in self.markers.items()}
+        calibrated = {marker: fitted.threshold for marker, fitted in self.markers.items()}
         applied = {}
         for marker, threshold in self.thresholds(dyes, calibrated).items():
             if threshold < calibrated[marker]:
@@ -137,14 +147,13 @@ class GammaModel(DepthModel):
                     f"the calibration knows nothing below {calibrated[marker]:g} at {marker}, so "
                     f"the threshold there cannot be {threshold:g}"
                 )
-            own = self.markers[marker].at_threshold(threshold)
-            kept = [
-                k
-                for k in own.stutter
-                if self.stutter == "both" or (self.stutter == "back" and shortens(k))
-            ]
-            applied[marker] = replace(own, stutter={kind: own.stutter[kind] for kind in kept})
+            fitted = self.markers[marker].at_threshold(threshold)
+            kept = {kind: row for kind, row in fitted.stutter.items() if self._keeps(kind)}
+            applied[marker] = replace(fitted, stutter=kept)
         return applied
+
+    def _keeps(self, stutter_type: str) -> bool:
+        return self.stutter == "both" or (self.stutter == "back" and shortens(stutter_type))
 
     def _check_cut(self, peaks: pd.DataFrame, applied: Mapping[str, MarkerCalibration]) -> Notes:
         """An export that was cut above the threshold would make drop-out look too improbable."""
@@ -155,7 +164,8 @@ class GammaModel(DepthModel):
             return []
         # A clean assay has no low readings to miss.
         missing = [
-            o.noise_above(0) - o.noise_above(o.threshold * excess.min()) for o in applied.values()
+            fitted.noise_above(0) - fitted.noise_above(fitted.threshold * excess.min())
+            for fitted in applied.values()
         ]
         if np.log1p(missing).sum() < np.log(100):
             return []
@@ -170,47 +180,44 @@ class GammaModel(DepthModel):
         return list(self.markers)
 
     def simulate(self, mixture: Mixture, rng: np.random.Generator) -> pd.DataFrame:
-        def draw_of(marker: str, own: MarkerCalibration) -> MarkerDraw:
+        def draw_of(marker: str, fitted: MarkerCalibration) -> MarkerDraw:
             def noise(covered: set[str]) -> dict[str, float]:
                 carried = [allele for genotype in mixture.people for allele in genotype[marker]]
-                weights = pareto_weights(own.threshold, own.noise_lambda)
+                weights = pareto_weights(fitted.threshold, fitted.noise_lambda)
                 found: dict[str, float] = {}
-                for _ in range(rng.geometric(own.noise_p) - 1):
+                for _ in range(rng.geometric(fitted.noise_p) - 1):
                     if name := misread(carried, covered | set(map(identity, found)), rng):
                         found[name] = rng.choice(NOISE_HEIGHTS, p=weights / weights.sum())
                 return found
 
-            return MarkerDraw(
-                own.threshold, own.efficiency, lambda a: own.products(marker, a), noise
-            )
+            stutter = partial(fitted.products, marker)
+            return MarkerDraw(fitted.threshold, fitted.efficiency, stutter, noise)
 
-        applied = self._applied({})
-        draws = {
-            m: draw_of(m, own) for m, own in applied.items() if m in mixture.frequencies.markers
-        }
+        applied, listed = self._applied({}), mixture.frequencies.markers
+        draws = {m: draw_of(m, fitted) for m, fitted in applied.items() if m in listed}
         return simulate_markers(self.family, draws, self.kit, mixture, rng)
 
     @property
     def parameters(self) -> pd.DataFrame:
         """A row a marker. `BW1` is that stutter's intercept, and `BW1_slope` its slope."""
-        rows = {marker: own.to_json() for marker, own in self.markers.items()}
+        rows = {marker: fitted.to_json() for marker, fitted in self.markers.items()}
         for row in rows.values():
             for kind, coefficients in row.pop("stutter").items():
                 row |= zip((kind, f"{kind}_slope", f"{kind}_slope2"), coefficients, strict=False)
         return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("marker")
 
     def kit_table(self) -> pd.DataFrame:
-        types = [" ".join(own.stutter) for own in self.markers.values()]
+        types = [" ".join(fitted.stutter) for fitted in self.markers.values()]
         columns = ["threshold", "efficiency", "noise_p", "noise_lambda"]
         return self.parameters[columns].assign(stutter=types)
 
     def curves(self) -> pd.DataFrame:
         """Each type's stutter proportion, and the noise above each height, by marker."""
         lengths, frames = np.arange(5.0, 21), []
-        for marker, own in self.markers.items():
-            x = np.geomspace(own.threshold, 10 * own.threshold, 20)
-            lines = [("noise alleles above a height", "height", x, map(own.noise_above, x))]
-            for kind, coefficients in own.stutter.items():
+        for marker, fitted in self.markers.items():
+            x = np.geomspace(fitted.threshold, 10 * fitted.threshold, 20)
+            lines = [("noise alleles above a height", "height", x, map(fitted.noise_above, x))]
+            for kind, coefficients in fitted.stutter.items():
                 y = [stutter_proportion(coefficients, (length, 5)) for length in lengths]
                 lines.append((f"{kind} stutter proportion", "block length", lengths, y))  # type: ignore[arg-type]
             for panel, covariate, x, values in lines:
@@ -219,16 +226,16 @@ class GammaModel(DepthModel):
         return pd.concat(frames, ignore_index=True)
 
     def to_json(self) -> dict[str, Any]:
-        return {"parameters": {marker: own.to_json() for marker, own in self.markers.items()}}
+        return {"parameters": {marker: fitted.to_json() for marker, fitted in self.markers.items()}}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "GammaModel":
         markers: dict[str, MarkerCalibration] = {}
-        for name, own in stored["parameters"].items():
+        for name, values in stored["parameters"].items():
             if marker_name(name) in markers:
                 raise InputError(f"marker {name} is listed twice")
             try:
-                markers[marker_name(name)] = MarkerCalibration.from_json(own)
+                markers[marker_name(name)] = MarkerCalibration.from_json(values)
             except InputError as error:
                 raise InputError(f"marker {name}: {error}") from None
             except (TypeError, ValueError, AttributeError):

@@ -65,7 +65,7 @@ class CustomModel(EuroformixModel):
         return _family(_ByIdentity(self.law))
 
     @property
-    def own_priors(self) -> Mapping[str, LogNormal]:  # type: ignore[override]
+    def further_priors(self) -> Mapping[str, LogNormal]:  # type: ignore[override]
         assert self.law is not None
         return self.law.parameters
 
@@ -119,25 +119,29 @@ def _family(held: _ByIdentity) -> Family:
     def named(values: Any) -> dict[str, Any]:
         return dict(zip(law.parameters, values, strict=True))
 
-    def summarise(heights: Array, mean: Array, _: Array, *own: Array) -> Any:
-        return list(heights.T), [jnp.full(len(heights), value) for value in (mean, *own)]
+    def summarise(heights: Array, mean: Array, _: Array, *further: Array) -> Any:
+        return list(heights.T), [jnp.full(len(heights), value) for value in (mean, *further)]
 
     def log_seen(dose: Array, count: Array, summary: Any) -> Array:
-        replicates, (mean, *own) = summary
+        replicates, (mean, *further) = summary
         # An unseen replicate is given a height that is safe to score, and is then left out.
         each = [
-            law.log_density(jnp.where(y > 0, y, mean), dose * mean, **named(own))
+            law.log_density(jnp.where(y > 0, y, mean), dose * mean, **named(further))
             for y in replicates
         ]
         return sum(jnp.where(y > 0, value, 0.0) for y, value in zip(replicates, each, strict=True))  # type: ignore[return-value]
 
-    def log_drop_out(dose: Array, threshold: Array, mean: Array, _: Array, *own: Array) -> Array:
-        return law.log_drop_out(threshold, dose * mean, **named(own))
+    def log_drop_out(
+        dose: Array, threshold: Array, mean: Array, _: Array, *further: Array
+    ) -> Array:
+        return law.log_drop_out(threshold, dose * mean, **named(further))
 
     def draw(dose: np.ndarray, mean: float, _: float, rng: np.random.Generator) -> np.ndarray:
         if not hasattr(law, "draw"):
             raise InputError(f"{law.name} has no method draw, so it cannot be simulated")
-        return law.draw(dose * mean, rng, **named(own.median for own in law.parameters.values()))
+        return law.draw(
+            dose * mean, rng, **named(prior.median for prior in law.parameters.values())
+        )
 
     def log_above(dose: np.ndarray, height: np.ndarray, *values: Any) -> np.ndarray:
         return np.log(-np.expm1(np.minimum(log_drop_out(dose, height, *values), -1e-300)))  # type: ignore[arg-type]

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from stratum.arrays import AnyArray, namespace, safe_log
 from stratum.components.depth import GAMMA, Family
 from stratum.components.noise import log_drop_in, log_drop_in_tails
 from stratum.errors import InputError
@@ -16,11 +17,13 @@ from stratum.genetics.genotypes import Genotype
 from stratum.genetics.names import identity
 from stratum.genetics.stutter import BACK, FORWARD, product_of
 from stratum.models.depth.evidence import DepthEvidence
-from stratum.models.depth.likelihood import Flow, MarkerSignal, Position
 from stratum.models.depth.model import DepthModel
-from stratum.models.depth.parameters import BACK_RATIO, FORWARD_RATIO, Efficiencies, LogNormal
+from stratum.models.depth.observed import STAYS, Depths, Flow, MarkerSignal, Observed
+from stratum.models.depth.parameters import BACK_RATIO, FORWARD_RATIO
 from stratum.models.depth.seen import SeenAlleles, default_threshold, read_markers, scored_markers
 from stratum.models.depth.simulation import MarkerDraw, simulate_markers
+from stratum.models.factored import Alleles, alleles_of_people
+from stratum.models.likelihood import Response
 from stratum.models.mixture import Mixture
 
 STUTTER = {"none": (), "back": (BACK,), "both": (BACK, FORWARD)}
@@ -36,7 +39,8 @@ class EuroformixModel(DepthModel):
     family: ClassVar[Family] = GAMMA
     takes_any_names: ClassVar[bool] = True
     """No calibration ties it to sequences, so it can take their lengths or LUS names instead."""
-    own_priors: ClassVar[Mapping[str, LogNormal] | None] = None
+    calibrated = ("drop_in", "drop_in_rate")
+    has_drop_in = True
     options: ClassVar[tuple[str, ...]] = (
         *("threshold", "kit", "degradation", "stutter", "drop_in", "drop_in_rate"),
     )
@@ -46,31 +50,52 @@ class EuroformixModel(DepthModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        # A whole number would not be a leaf that JAX can differentiate by.
+        vars(self).update(drop_in=float(self.drop_in), drop_in_rate=float(self.drop_in_rate))
         if not 0 <= self.drop_in <= 0.5:
             raise InputError(f"the drop-in probability must be from 0 to 0.5, not {self.drop_in}")
         if not 0 < self.drop_in_rate <= 1:
             raise InputError(f"the drop-in rate must be in (0, 1], not {self.drop_in_rate}")
 
     def observe(
-        self, peaks: pd.DataFrame, frequencies: Frequencies, typed: Mapping[str, Genotype]
+        self,
+        peaks: pd.DataFrame,
+        frequencies: Frequencies,
+        typed: Mapping[str, Genotype] | None = None,
+        *,
+        extra_alleles: Alleles | None = None,
     ) -> DepthEvidence:
+        """Prepare one sample, or its replicates, for likelihoods."""
+        carried = alleles_of_people([*(typed or {}).values(), extra_alleles or {}])
         listed = list(self.kit.sizes) if self.kit else []
         markers, notes = scored_markers(peaks, listed, False, frequencies)
         dyes = dict(zip(peaks["marker"], peaks["dye"], strict=True))
         default = default_threshold(peaks, _FEWEST_READS, slack=1.2)
         thresholds = self.thresholds(dyes, dict.fromkeys([*listed, *dyes], default))
         thresholds = {marker: thresholds[marker] for marker in markers}
-        readings, more_notes = read_markers(peaks, thresholds, frequencies, typed)
+        readings, more_notes = read_markers(peaks, thresholds, frequencies, carried)
         if self.threshold is None:
             notes.append(("all", f"no threshold was given, so it is {min(thresholds.values()):g}"))
-        signals = [self._signal(own) for own in readings]
-        stutters = any(len(own.positions) > len(own.readings.alleles) for own in signals)
+        signals = list(map(self._signal, readings))
+        stutters = any(len(signal.positions) > len(signal.readings.alleles) for signal in signals)
         settings = self.settings(thresholds, "drop_in", "drop_in_rate")
-        settings |= {} if stutters else {"stutter": "none"}
-        efficiencies = Efficiencies(markers, np.ones(len(markers)))
-        return DepthEvidence(
-            self.family, signals, efficiencies, notes + more_notes, settings, self.own_priors
-        )
+        if not stutters:
+            settings["stutter"] = "none"
+        again = partial(self.observe, peaks, frequencies, extra_alleles=carried)
+        sources: Any = {"models": (self,), "tables": (frequencies,), "observe_again": again}
+        return DepthEvidence(signals, None, notes + more_notes, settings, **sources)
+
+    def respond(self, observed: Observed, frequencies: AnyArray) -> Response:
+        xp, positions = namespace(self, observed, frequencies), observed.positions
+        each = log_drop_in(positions.heights, positions.thresholds[:, None], self.drop_in_rate)
+        each += safe_log(self.drop_in * frequencies[observed.alleles])[:, None]
+        log_noise = xp.where(positions.seen, each, 0.0).sum(axis=1)
+        parameters = observed.parameters.with_efficiencies(xp.ones(len(observed.thresholds)))
+        values = Depths(positions, log_noise, parameters)
+        return Response(values, frequencies, xp.ones(1) * self.drop_in, 0.0 * observed.thresholds)
+
+    def noise_tails(self, readings: SeenAlleles, height: float) -> np.ndarray:
+        return log_drop_in_tails(height, readings.threshold, float(self.drop_in_rate))
 
     def _products(self, marker: str, allele: str) -> dict[int, str]:
         """An allele's stutter products: 0 is the back one, and 1 the forward one."""
@@ -78,30 +103,15 @@ class EuroformixModel(DepthModel):
         return {kind: product.allele for kind, product in enumerate(products) if product}
 
     def _signal(self, readings: SeenAlleles) -> MarkerSignal:
-        sources: dict[str, dict[int, Flow]] = {key: {} for key in readings.places}
+        places = readings.places
+        sources: dict[str, dict[int, Flow]] = {key: {at: STAYS} for key, at in places.items()}
         for place, allele in enumerate(readings.alleles):
             products = self._products(readings.marker, allele)
             sources[identity(allele)][place] = (1.0, -float(0 in products), -float(1 in products))
             for kind, product in products.items():
-                sources.setdefault(identity(product), {})[place] = (
-                    0.0,
-                    float(kind == 0),
-                    float(kind == 1),
-                )
-
-        positions = [Position(own, np.zeros(readings.heights.shape[1])) for own in sources.values()]
-        for place, heights in enumerate(readings.heights):
-            with np.errstate(divide="ignore"):
-                log_chance = np.log(self.drop_in * readings.frequencies[place])
-            each = log_drop_in(heights[heights > 0], readings.threshold, self.drop_in_rate)
-            positions[place] = Position(
-                positions[place].sources,
-                heights,
-                (log_chance + each).sum(),
-                readings.alleles[place],
-            )
-        tails = partial(log_drop_in_tails, threshold=readings.threshold, rate=self.drop_in_rate)
-        return MarkerSignal(readings, positions, self.sizes(readings), tails, drop_in=self.drop_in)
+                flow = 0.0, float(kind == 0), float(kind == 1)
+                sources.setdefault(identity(product), {})[place] = flow
+        return MarkerSignal.of(readings, list(sources.values()), self.sizes(readings))
 
     def markers_to_simulate(self, frequencies: Frequencies) -> list[str]:
         return list(self.kit.sizes if self.kit else frequencies.markers)

@@ -1,19 +1,29 @@
 """What a calibration of the gamma and negative binomial models holds for one marker."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from stratum.components.noise import NOISE_HEIGHTS, pareto_weights
 from stratum.errors import InputError
 from stratum.genetics.names import identity
-from stratum.genetics.stutter import STUTTER_TYPES, product_of, stutter_proportion, stutter_type
+from stratum.genetics.stutter import (
+    STUTTER_TYPES,
+    Product,
+    product_of,
+    stutter_proportion,
+    stutter_type,
+)
+from stratum.models.base import Calibrated
 
 
 @dataclass(frozen=True)
-class MarkerCalibration:
+class MarkerCalibration(Calibrated):
+    calibrated = ("efficiency", "noise_p", "noise_lambda", "stutter", "efficiency_sd")
+
     threshold: float
     efficiency: float
     noise_p: float
@@ -48,19 +58,16 @@ class MarkerCalibration:
 
     def products(self, marker: str, allele: str) -> list[tuple[str, float]]:
         """An allele's stutter products, and the proportion of its dose that each takes."""
-        products = ((product_of(marker, allele, kind), own) for kind, own in self.stutter.items())
         return [
-            (product.allele, stutter_proportion(coefficients, product.block_lengths))
-            for product, coefficients in products
-            if product and identity(product.allele) != identity(allele)
+            (product.allele, stutter_proportion(self.stutter[kind], product.block_lengths))
+            for kind, product in products_of(marker, allele, self.stutter)
         ]
 
     def noise_above(self, height: float) -> float:
         """The mean number of noise alleles that reach this height."""
         weights = pareto_weights(self.threshold, self.noise_lambda)
-        return float(
-            (1 / self.noise_p - 1) * weights[height <= NOISE_HEIGHTS].sum() / weights.sum()
-        )
+        above = weights[height <= NOISE_HEIGHTS].sum()
+        return float((1 / self.noise_p - 1) * above / weights.sum())
 
     def at_threshold(self, threshold: float) -> "MarkerCalibration":
         """The same laws above a higher threshold, where less noise is left."""
@@ -69,12 +76,22 @@ class MarkerCalibration:
         return replace(self, threshold=threshold, noise_p=1 / (1 + self.noise_above(threshold)))
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"stutter": {kind: list(own) for kind, own in self.stutter.items()}}
+        listed = vars(jax.tree.map(lambda values: np.asarray(values).tolist(), self))
+        stored = {field.name: listed[field.name] for field in fields(self)}
+        return stored | {"stutter": dict(listed["stutter"])}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "MarkerCalibration":
         numbers = {name: value for name, value in stored.items() if value is not None}
         types = numbers.pop("stutter", None) or {}
-        stutter = {stutter_type(k): tuple(map(float, np.ravel(own))) for k, own in types.items()}
-        fields = {name: float(value) for name, value in numbers.items()}
-        return cls(**fields | {"threshold": float(np.ceil(fields["threshold"]))}, stutter=stutter)
+        stutter = {stutter_type(k): tuple(map(float, np.ravel(row))) for k, row in types.items()}
+        values = {name: float(value) for name, value in numbers.items()}
+        return cls(**values | {"threshold": float(np.ceil(values["threshold"]))}, stutter=stutter)
+
+
+def products_of(marker: str, allele: str, kinds: Iterable[str]) -> Iterator[tuple[str, Product]]:
+    """What an allele stutters into, for each of these types of stutter that it can have."""
+    for kind in kinds:
+        product = product_of(marker, allele, kind)
+        if product and identity(product.allele) != identity(allele):
+            yield kind, product

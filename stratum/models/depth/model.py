@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,12 +13,18 @@ from stratum.genetics.names import length_of
 from stratum.genetics.ranges import covers_just_the_range
 from stratum.genetics.repeat_numbers import by_rule
 from stratum.genetics.sequences import bases_of, blocks_of
-from stratum.models.depth.parameters import SLOPE_ORIGIN
+from stratum.models.base import Calibrated
+from stratum.models.depth.parameters import SLOPE_ORIGIN, LogNormal
 from stratum.models.depth.seen import SeenAlleles
 
 
 @dataclass(frozen=True, kw_only=True)
-class DepthModel:
+class DepthModel(Calibrated):
+    has_drop_in: ClassVar[bool] = False
+    """Whether a replicate in which every peak has a source is made less probable by drop-in."""
+    further_priors: ClassVar[Mapping[str, LogNormal] | None] = None
+    """Those of a researcher's model, which take the place of the cv."""
+
     threshold: Threshold = None
     kit: FragmentLengths | None = None
     degradation: bool | None = None
@@ -49,11 +55,11 @@ class DepthModel:
     def sizes(self, readings: SeenAlleles) -> np.ndarray:
         """In hundreds of bp from the origin. The remainder allele takes the marker's longest."""
         if self.kit is None or not self.degrades:
-            return np.zeros(len(readings.frequencies))
+            return np.zeros(len(readings.alleles) + 1)
         marker, alleles = readings.marker, readings.alleles
-        bare = [bases_of(own) for own in alleles if blocks_of(own) and not length_of(own)]
+        bare = [bases_of(name) for name in alleles if blocks_of(name) and not length_of(name)]
         if covers_just_the_range(marker, bare):
-            alleles = [getattr(by_rule(marker, own), "length", "0") for own in alleles]
+            alleles = [getattr(by_rule(marker, name), "length", "0") for name in alleles]
         seen = [self.kit.size(marker, allele) for allele in alleles]
         return (np.array([*seen, self.kit.largest(readings.marker)]) - SLOPE_ORIGIN) / 100
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from stratum.arrays import AnyArray
-from stratum.models.base import Nuisance
+from stratum.arrays import AnyArray, namespace
+from stratum.inference.evidence import Nuisance
+from stratum.runtime.padding import bucket_size
 
 SLOPE_ORIGIN = 125.0
 """The papers state the mean at this size, and degradation as a factor for each 100 bp beyond."""
@@ -39,81 +40,85 @@ class Sample(NamedTuple):
     back: AnyArray
     forward: AnyArray
     efficiencies: Float[AnyArray, " markers"]
-    own: Float[AnyArray, " own"]
-    """The further parameters of a researcher's model."""
-
-
-class Efficiencies(NamedTuple):
-    """The calibrated ones, and how far a sample's may stray from them."""
-
-    markers: Sequence[str]
-    values: Float[np.ndarray, " markers"]
-    sds: Float[np.ndarray, " markers"] | None = None
-    log_normal: bool = False
+    further: Float[AnyArray, " further"]
+    """The parameters of a researcher's model."""
 
 
 class SampleParameters(NamedTuple):
-    """The logs of the `NAMES`, efficiencies and own parameters are linear in the nuisance ones.
+    """The logs of the `NAMES`, and of any further parameters, are linear in the nuisance ones.
 
     In place of the cv stands the dispersion, and stutter is a ratio to what stays in place.
     """
 
     centres: Float[AnyArray, " values"]
     loadings: Float[AnyArray, "values nuisance"]
-    relative: Float[AnyArray, "markers nuisance"]
-    """With a normal prior, an efficiency changes by this part of itself."""
+    efficiencies: Float[AnyArray, " markers"]
+    log_spread: Float[AnyArray, "markers nuisance"]
+    """With a log-normal prior, the log of an efficiency changes by this much."""
+    spread: Float[AnyArray, "markers nuisance"]
+    """With a normal one, it changes by this part of itself."""
 
-    def at(self, nuisance: Float[AnyArray, " nuisance"]) -> Sample:
-        xp = nuisance.__array_namespace__()
-        nuisance = xp.pad(nuisance, (0, self.loadings.shape[1] - len(nuisance)))
-        logs = self.centres + self.loadings @ nuisance
+    def at(self, nuisance: Float[AnyArray, "nuisance ..."]) -> Sample:
+        xp = namespace(self, nuisance)
+        by_draw, used = xp.asarray(nuisance).T, slice(len(nuisance))
+        logs = (self.centres + by_draw @ self.loadings[:, used].T).T
         values = xp.exp(logs)
         back, forward = values[3:5] / (1 + values[3] + values[4])
-        end = len(NAMES) + len(self.relative)
-        efficiencies = values[5:end] * xp.maximum(1 + self.relative @ nuisance, 1e-3)
-        return Sample(values[0], values[1], logs[2], back, forward, efficiencies, values[end:])
+        efficiencies = self.efficiencies * xp.exp(by_draw @ self.log_spread[:, used].T)
+        efficiencies = efficiencies * xp.maximum(1 + by_draw @ self.spread[:, used].T, 1e-3)
+        return Sample(values[0], values[1], logs[2], back, forward, efficiencies.T, values[5:])
+
+    def with_efficiencies(
+        self, values: AnyArray, sds: AnyArray | None = None, log_normal: bool = False
+    ) -> "SampleParameters":
+        """From those of `sample_parameters`, whose `spread` only marks each marker's column."""
+        xp, none = namespace(self, values, sds), 0 * self.spread
+        scored = values * self.efficiencies
+        centres = self.centres - np.eye(len(self.centres))[0] * xp.log(scored.sum())
+        if sds is None:
+            return SampleParameters(centres, self.loadings, scored, none, none)
+        if log_normal:
+            log_spread = xp.sqrt(xp.log1p((sds / values) ** 2))[:, None] * self.spread
+            return SampleParameters(centres, self.loadings, scored, log_spread, none)
+        # Their total is fixed, so they move at right angles to the sds. This reflection does that.
+        sds = sds * self.efficiencies
+        mirror = sds + xp.linalg.norm(sds) * (np.arange(len(sds)) == 0)
+        moves = self.spread - 2 * xp.outer(mirror, mirror @ self.spread) / (mirror @ mirror)
+        spread = (sds / values)[:, None] * moves
+        return SampleParameters(centres, self.loadings, scored, none, spread)
 
 
 def sample_parameters(
     priors: Sequence[LogNormal | None],
-    own: Mapping[str, LogNormal],
+    further: Mapping[str, LogNormal],
     centre: float,
     alleles: int,
-    efficiencies: Efficiencies,
+    markers: int,
+    efficiency_prior: str | None,
 ) -> tuple[SampleParameters, list[Nuisance]]:
     """`priors` are those of the `NAMES`, with None for one that is off.
 
-    The mean's is at the size `centre`, in hundreds of bp from the origin, where the profile fixes
-    it whatever the slope. `alleles` were seen, which tells how closely the rest are fixed.
+    The mean's is for efficiencies that add up to 1, and at the size `centre`, in hundreds of bp
+    from the origin, where the profile fixes it whatever the slope. `alleles` were seen, which tells
+    how closely the rest are fixed.
     """
-    markers, values, sds, log_normal = efficiencies
-    end = len(NAMES) + len(markers)
     used = [(row, NAMES[row], prior, _LOG_ERRORS[row]) for row, prior in enumerate(priors) if prior]
-    used += [(row, name, own[name], 1.0) for row, name in enumerate(own, start=end)]
-    spread = np.zeros((len(markers), 0))
-    if sds is not None and log_normal:
-        spread = np.diag(np.sqrt(np.log1p((sds / values) ** 2)))
-    elif sds is not None:
-        # Their total is fixed, as their mean is 1.
-        spread = (sds / values)[:, None] * np.linalg.svd(sds[None])[2][1:].T
+    used += [(row, name, further[name], 1.0) for row, name in enumerate(further, start=len(NAMES))]
+    straying = np.arange(int(efficiency_prior == "normal"), markers if efficiency_prior else 0)
 
-    centres = np.concatenate(
-        [[0.0, 0.0, 0.0, -np.inf, -np.inf], np.log(values), np.zeros(len(own))]
-    )
-    loadings = np.zeros((len(centres), len(NAMES) + len(own) + spread.shape[1]))
-    relative = np.zeros_like(loadings[5:end])
-    (loadings[5:end] if log_normal else relative)[:, len(used) : len(used) + spread.shape[1]] = (
-        spread
-    )
-    nuisance = []
+    centres = np.concatenate([[0.0, 0.0, 0.0, -np.inf, -np.inf], np.zeros(len(further))])
+    loadings, nuisance = np.zeros((len(centres), len(centres) + len(straying))), []
     for column, (row, name, prior, error) in enumerate(used):
         centres[row], loadings[row, column] = np.log(prior.median), prior.spread
         vanishing = prior.spread if prior.may_vanish else None
         nuisance.append(Nuisance(name, error / np.sqrt(alleles) / prior.spread, True, vanishing))
     centres[0] -= centre * centres[2]
     loadings[0] -= centre * loadings[2]
-    nuisance += [Nuisance("efficiency", 0.6)] * spread.shape[1]
-    return SampleParameters(centres, loadings, relative), nuisance
+    scored = 1.0 * (np.arange(bucket_size(32, markers)) < markers)
+    columns = np.zeros((len(scored), loadings.shape[1]))
+    columns[straying, len(used) + np.arange(len(straying))] = 1
+    nuisance += [Nuisance("efficiency", 0.6)] * len(straying)
+    return SampleParameters(centres, loadings, scored, 0 * columns, columns), nuisance
 
 
 _LOG_ERRORS = (0.3, 1.6, 0.45, 1.6, 6.0)

@@ -1,6 +1,6 @@
 """The alleles that a sample's replicates show at each marker, and checks on them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ from jaxtyping import Float
 from stratum.errors import InputError
 from stratum.genetics.calls import merged_calls
 from stratum.genetics.frequencies import NEW_ALLELE, Frequencies
-from stratum.genetics.genotypes import Genotype
 from stratum.genetics.kit import likely_threshold
 from stratum.genetics.names import AMELOGENIN, OFF_LADDER, identity, is_length, is_sex_linked
 from stratum.models.base import EMPTY_PROFILE
@@ -35,7 +34,8 @@ class SeenAlleles(NamedTuple):
     """Those at or above the threshold in any replicate."""
     heights: Float[np.ndarray, "alleles replicates"]
     """0 where a replicate lacks the allele."""
-    frequencies: Float[np.ndarray, " alleles+1"]
+    raised: list[str]
+    """The `identity` of each allele whose frequency is raised to the floor."""
     samples: list[str]
 
     @property
@@ -74,8 +74,9 @@ def scored_markers(
         lacking = [sample for sample in samples if (sample, marker) not in rows]
         if marker in frequencies.markers and (marker in listed or not only_listed):
             scored.append(marker)
-            where = f" in {', '.join(lacking)}" * (len(samples) > 1)
-            notes += [(marker, f"no row{where}: taken as dropped out")] * bool(lacking)
+            if lacking:
+                where = f" in {', '.join(lacking)}" if len(samples) > 1 else ""
+                notes.append((marker, f"no row{where}: taken as dropped out"))
         elif len(lacking) < len(samples) or only_listed:
             reason = "no calibration" if marker in frequencies.markers else "no frequencies"
             reason = "a sex marker" if marker == AMELOGENIN or is_sex_linked(marker) else reason
@@ -92,26 +93,32 @@ def read_markers(
     peaks: pd.DataFrame,
     thresholds: Mapping[str, float],
     frequencies: Frequencies,
-    typed: Mapping[str, Genotype],
+    carried: Mapping[str, Collection[str]],
 ) -> tuple[list[SeenAlleles], Notes]:
     """The readings at each marker of `thresholds`, and notes on what they leave out or assume."""
     calls, samples = merged_calls(peaks), list(peaks["sample"].unique())
     markers = []
     for marker, threshold in thresholds.items():
         seen = {
-            a: own for a, own in calls.get(marker, {}).items() if max(own.values()) >= threshold
+            a: by_sample
+            for a, by_sample in calls.get(marker, {}).items()
+            if max(by_sample.values()) >= threshold
         }
         if len(seen) > MAX_ALLELES:
             raise InputError(
                 f"marker {marker} has {len(seen)} alleles, and the limit is {MAX_ALLELES}; "
                 "raise the threshold"
             )
-        heights = np.array([[own.get(sample, 0.0) for sample in samples] for own in seen.values()])
+        heights = np.array(
+            [[by_sample.get(sample, 0.0) for sample in samples] for by_sample in seen.values()]
+        )
         heights = np.where(heights >= threshold, heights, 0.0).reshape(len(seen), len(samples))
-        carried = [allele for genotype in typed.values() for allele in genotype.get(marker, ())]
-        shares = _frequencies_of(marker, list(seen), carried, frequencies)
-        markers.append(SeenAlleles(marker, threshold, list(seen), heights, shares, samples))
-    if not any(own.alleles for own in markers):
+        raised = list(map(identity, seen))
+        if frequencies.by_identity(marker).keys() <= set(raised):
+            # An allele that a typed person has cannot be impossible in the unknowns.
+            raised += map(identity, sorted(carried.get(marker, ())))
+        markers.append(SeenAlleles(marker, threshold, list(seen), heights, raised, samples))
+    if not any(readings.alleles for readings in markers):
         raise InputError(EMPTY_PROFILE)
 
     _refuse_other_kit(markers, calls)
@@ -123,23 +130,12 @@ def read_markers(
     return markers, notes + _check_names(markers, frequencies)
 
 
-def _frequencies_of(
-    marker: str, seen: list[str], carried: Iterable[str], frequencies: Frequencies
-) -> np.ndarray:
-    table = frequencies.covering(marker, seen)
-    if len(table) == len(seen):
-        # An allele that a typed person has cannot be impossible in the unknowns.
-        table = frequencies.covering(marker, [*seen, *carried])
-    own = [table.pop(identity(allele)) for allele in seen]
-    return np.array([*own, sum(table.values())])
-
-
 def _refuse_other_kit(markers: list[SeenAlleles], with_rows: Collection[str]) -> None:
     """Markers fade out one after another. They do not go missing beside strong ones."""
-    absent = [own.marker for own in markers if own.marker not in with_rows]
-    present = [own for own in markers if own.marker in with_rows]
+    absent = [readings.marker for readings in markers if readings.marker not in with_rows]
+    present = [readings for readings in markers if readings.marker in with_rows]
     if len(absent) > 2 and all(
-        o.heights.max(initial=0) > 4 * max(25, o.threshold) for o in present
+        readings.heights.max(initial=0) > 4 * max(25, readings.threshold) for readings in present
     ):
         raise InputError(
             f"not the kit of the calibration or --kit: a strong profile has no row for "
@@ -149,32 +145,36 @@ def _refuse_other_kit(markers: list[SeenAlleles], with_rows: Collection[str]) ->
 
 def _check_replicates(markers: list[SeenAlleles], samples: list[str]) -> Notes:
     """Replicates share their mean height. A failed one would pass for enormous variability."""
-    totals = sum(np.maximum(own.heights.sum(axis=0), own.threshold / 2) for own in markers)
+    totals = sum(
+        np.maximum(readings.heights.sum(axis=0), readings.threshold / 2) for readings in markers
+    )
     if np.max(totals) > _MOST_UNEQUAL * np.min(totals):
         raise InputError(
             f"{samples[np.argmax(totals)]!r} has {np.max(totals) / np.min(totals):.0f} times the "
             f"signal of {samples[np.argmin(totals)]!r}, and replicates must be about alike"
         )
     notes = []
-    for own in (own for own in markers if own.alleles):
-        tall = own.heights.max(axis=1) > max(8 * own.threshold, own.heights.max() / 2)
-        if not own.heights[tall].all():
-            notes.append((own.marker, "a tall allele is missing from a replicate"))
+    for readings in (readings for readings in markers if readings.alleles):
+        tall = readings.heights.max(axis=1) > max(
+            8 * readings.threshold, readings.heights.max() / 2
+        )
+        if not readings.heights[tall].all():
+            notes.append((readings.marker, "a tall allele is missing from a replicate"))
     return notes
 
 
 def _check_names(markers: list[SeenAlleles], frequencies: Frequencies) -> Notes:
     """Alleles that are named otherwise than in the table would all look rare, and inflate an LR."""
     notes, strange = [], []
-    for own in (own for own in markers if own.alleles):
-        table, heights = frequencies.by_identity(own.marker), own.heights.max(axis=1)
-        new = np.array([identity(allele) not in table for allele in own.alleles])
+    for readings in (readings for readings in markers if readings.alleles):
+        table, heights = frequencies.by_identity(readings.marker), readings.heights.max(axis=1)
+        new = np.array([identity(allele) not in table for allele in readings.alleles])
         tall = heights > 0.5 * heights.max()
         if new[tall].any():
-            notes.append((own.marker, NEW_ALLELE))
+            notes.append((readings.marker, NEW_ALLELE))
         # A lone reading near the threshold may be noise.
-        if new[tall].mean() > 0.5 and (heights.max() > 3 * own.threshold or new.sum() > 1):
-            strange.append(own.marker)
+        if new[tall].mean() > 0.5 and (heights.max() > 3 * readings.threshold or new.sum() > 1):
+            strange.append(readings.marker)
     if len(strange) > 1:
         raise InputError(
             f"the frequency table lacks the tall alleles of {', '.join(strange)}; do both name "

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from stratum.components.special import log_gamma
 from stratum.inference.fit import Fit, maximise
 from stratum.runtime.compiling import jit_for_one_core
-from stratum.runtime.padding import doubled
+from stratum.runtime.padding import bucket_size
 
 _SIGNIFICANT = 1.959963984540054
 """A slope this many standard errors above 0 has a two-sided p of 0.05."""
@@ -39,14 +39,16 @@ def fit_stutter(groups: Sequence[Sequence[Stutter]]) -> list[tuple[float, ...]]:
     """Each group's intercept, with those slopes that are positive and significant."""
     if not groups:
         return []
-    rows = doubled(16, max(len({stutter.block_lengths for stutter in group}) for group in groups))
+    rows = bucket_size(
+        16, max(len({stutter.block_lengths for stutter in group}) for group in groups)
+    )
     candidates = [
         (index, *_regression(group, slopes, rows))
         for index, group in enumerate(groups)
         for slopes in _slopes_to_try(group)
     ]
     regressions = [regression for _, regression, _ in candidates]
-    regressions += regressions[-1:] * (doubled(128, len(regressions)) - len(regressions))
+    regressions += regressions[-1:] * (bucket_size(128, len(regressions)) - len(regressions))
     fits = jax.device_get(_maximise(_Regression(*map(np.array, zip(*regressions, strict=True)))))
 
     # Proportions that are all alike have no maximum, and their mean stands.

@@ -1,13 +1,13 @@
 """A calibrated Gaussian model, and what it makes of one profile."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from stratum.components.gaussian import (
     GaussianComponent,
@@ -20,7 +20,7 @@ from stratum.models.capillary.training import marker_grids
 from stratum.models.gaussian.amplitude import decayed_amplitudes
 from stratum.models.gaussian.calibration import PARAMETERS, fit_components
 from stratum.models.gaussian.filters import Filters
-from stratum.models.gaussian.records import COMPONENTS, Place, filtered_calls
+from stratum.models.gaussian.records import Place, filtered_calls
 from stratum.models.gaussian.sources import FourSourceModel
 
 
@@ -46,20 +46,11 @@ class GaussianModel(FourSourceModel):
             amplitudes = decayed_amplitudes(kept, protocol.kit, samples)
         grids = marker_grids(kept, genotypes, protocol.kit, bins=peaks)
         by_dye = amplitudes.unstack("dye").loc[samples]
-        return cls(protocol, fit_components(grids, by_dye, protocol), filters)
-
-    @cached_property
-    def components(self) -> dict[str, Float[np.ndarray, "4 6"]]:
-        """Each marker's parameters, in the order of `COMPONENTS`."""
-        # Amelogenin has no neighbours, so what stands in for its stutter is never used.
-        return {
-            marker: own.droplevel(0).reindex(COMPONENTS).bfill().to_numpy()
-            for marker, own in self.parameters[PARAMETERS].groupby("marker", sort=False)
-        }
+        return cls.of(protocol, fit_components(grids, by_dye, protocol), filters)
 
     @property
-    def law(self) -> Callable[[str, Any, Place], Source]:
-        return _source
+    def law(self) -> "PapersLaw":
+        return PapersLaw()
 
     def draw(
         self, component: str, values: Any, place: Place, rng: np.random.Generator
@@ -83,12 +74,15 @@ class GaussianModel(FourSourceModel):
     def from_json(cls, stored: Mapping[str, Any]) -> "GaussianModel":
         protocol = LabProtocol.from_json(stored)
         parameters = pd.DataFrame(stored["parameters"]).set_index(["marker", "component"])
-        if not np.isfinite(parameters[PARAMETERS].to_numpy(float)).all():
-            raise ValueError("a parameter is missing")
-        return cls(protocol, parameters, Filters(**stored["filters"]))
+        return cls.of(protocol, parameters, Filters(**stored["filters"]))
 
 
-def _source(component: str, values: Array, place: Place) -> Source:
-    return source(
-        GaussianComponent(*values), place.parent if "stutter" in component else place.amplitude
-    )
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class PapersLaw:
+    def columns(self, component: str) -> list[str]:
+        return PARAMETERS
+
+    def __call__(self, component: str, values: Array, place: Place) -> Source:
+        covariate = place.parent if "stutter" in component else place.amplitude
+        return source(GaussianComponent(*values), covariate)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from stratum.components.candidate import Candidate
 from stratum.components.catalogue import CANDIDATES, PAPERS_CHOICE, Candidates, pick_candidates
@@ -20,10 +20,11 @@ from stratum.inference.cross_validation import fit_all
 from stratum.models.capillary.protocol import LabProtocol
 from stratum.models.gaussian.candidate_fit import LogDensity, is_enough, problem_of, records_of
 from stratum.models.gaussian.filters import Filters
-from stratum.models.gaussian.records import COMPONENTS, Place, sorted_peaks
+from stratum.models.gaussian.records import Place, sorted_peaks
 from stratum.models.gaussian.sources import FourSourceModel, source_at
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Choice:
     candidates: tuple[Candidate, ...]
@@ -32,21 +33,26 @@ class Choice:
     def of(cls, wanted: Candidates) -> "Choice":
         """The paper's choice stands for any part that has none."""
         chosen: dict[str, Candidate] = {}
-        for own in pick_candidates(wanted):
-            if chosen.setdefault(own.part, own) is not own:
-                raise InputError(f"{chosen[own.part].name} and {own.name} are both for {own.part}")
-            if not own.serves_mixtures:
-                raise InputError(
-                    f"{own.name} is not defined for mixtures: it needs the {own.covariates[0]}"
-                )
-        return cls(tuple(chosen.get(own.part, own) for own in pick_candidates(PAPERS_CHOICE)))
+        for candidate in pick_candidates(wanted):
+            name, part = candidate.name, candidate.part
+            if chosen.setdefault(part, candidate) is not candidate:
+                raise InputError(f"{chosen[part].name} and {name} are both for {part}")
+            if not candidate.serves_mixtures:
+                needed = candidate.covariates[0]
+                raise InputError(f"{name} is not defined for mixtures: it needs the {needed}")
+        return cls(
+            tuple(
+                chosen.get(candidate.part, candidate)
+                for candidate in pick_candidates(PAPERS_CHOICE)
+            )
+        )
 
     def pair(self, component: str) -> list[Candidate]:
         """The candidates for its height, and for its drop-out."""
-        return [own for own in self.candidates if component.endswith(own.peaks)]
+        return [candidate for candidate in self.candidates if component.endswith(candidate.peaks)]
 
     def columns(self, component: str) -> list[str]:
-        height, drop_out = (own.form.parameters for own in self.pair(component))
+        height, drop_out = (candidate.form.parameters for candidate in self.pair(component))
         return [*height, *(f"drop_out_{name}" for name in drop_out)]
 
     def __call__(self, component: str, values: Array, place: Place) -> Source:
@@ -87,25 +93,14 @@ class SelectedModel(FourSourceModel):
         keys = list(records.groupby(["marker", "component"], observed=True).groups)
         values: dict[tuple[str, str], list[float]] = {key: [] for key in keys}
         for candidate in choice.candidates:
-            own = [key for key in keys if key[1].endswith(candidate.peaks)]
-            for key, fitted in zip(own, _fit(candidate, records, own), strict=True):
+            served = [key for key in keys if key[1].endswith(candidate.peaks)]
+            for key, fitted in zip(served, _fit(candidate, records, served), strict=True):
                 values[key] += list(fitted)
-        rows = [dict(zip(choice.columns(key[1]), own, strict=True)) for key, own in values.items()]
+        rows = [dict(zip(choice.columns(key[1]), row, strict=True)) for key, row in values.items()]
         table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["marker", "component"]))
-        return cls(
+        return cls.of(
             protocol, table, filters, pool_dyes, choice=choice, calibrated_at=protocol.thresholds
         )
-
-    @cached_property
-    def components(self) -> dict[str, Float[np.ndarray, "4 parameters"]]:
-        table, found = self.parameters, {}
-        for marker in table.index.unique("marker"):
-            found[marker] = np.ones((len(COMPONENTS), table.shape[1]))
-            for row, component in zip(found[marker], COMPONENTS, strict=True):
-                # Amelogenin has no neighbours, so what stands in for its stutter is never used.
-                own = table.xs(component, level="component")[self.choice.columns(component)]
-                row[: own.shape[1]] = own.loc[marker] if marker in own.index else own.iloc[0]
-        return found
 
     @property
     def law(self) -> Choice:
@@ -123,12 +118,12 @@ class SelectedModel(FourSourceModel):
         return [peak.distribution.draw(float(peak.mean), float(peak.sd), rng)]
 
     def to_json(self) -> dict[str, Any]:
-        for own in self.choice.candidates:
-            if CANDIDATES.get(own.name) != own:
-                raise InputError(f"{own.name} is your own function, which a file cannot hold")
+        for candidate in self.choice.candidates:
+            if CANDIDATES.get(candidate.name) != candidate:
+                raise InputError(f"{candidate.name} is your own function, which a file cannot hold")
         rows = self.parameters.reset_index().to_dict("records")
         return self.protocol.to_json() | {
-            "candidates": [own.name for own in self.choice.candidates],
+            "candidates": [candidate.name for candidate in self.choice.candidates],
             "filters": asdict(self.filters),
             "pool_dyes": self.pool_dyes,
             "parameters": [{k: v for k, v in row.items() if pd.notna(v)} for row in rows],
@@ -139,17 +134,14 @@ class SelectedModel(FourSourceModel):
         protocol, choice = LabProtocol.from_json(stored), Choice.of(stored["candidates"])
         table = pd.DataFrame(stored["parameters"]).set_index(["marker", "component"])
         options = Filters(**stored["filters"]), bool(stored["pool_dyes"])
-        model = cls(protocol, table, *options, choice=choice, calibrated_at=protocol.thresholds)
-        if not np.isfinite(list(model.components.values())).all():
-            raise ValueError("a parameter is missing")
-        return model
+        return cls.of(protocol, table, *options, choice=choice, calibrated_at=protocol.thresholds)
 
 
 def _fit(candidate: Candidate, records: pd.DataFrame, keys: list[tuple[str, str]]) -> np.ndarray:
     """Markers that are short of a component's records share one fit to those of all markers."""
     usable = records_of(records, [candidate])
     groups = dict(list(usable.groupby(["marker", "component"], observed=True)))
-    groups = {key: own for key, own in groups.items() if is_enough(candidate, own["height"])}
+    groups = {key: group for key, group in groups.items() if is_enough(candidate, group["height"])}
     pools = {key[1]: usable[usable["component"] == key[1]] for key in keys if key not in groups}
     for component, pool in pools.items():
         if not is_enough(candidate, pool["height"]):
@@ -162,7 +154,7 @@ def _fit(candidate: Candidate, records: pd.DataFrame, keys: list[tuple[str, str]
     # The pools are far longer than the rest, which would all be padded to them.
     for batch in filter(None, (groups, pools)):
         fits = fit_all(
-            LogDensity(candidate.law), [problem_of(candidate, own) for own in batch.values()]
+            LogDensity(candidate.law), [problem_of(candidate, group) for group in batch.values()]
         )
         for key, done in zip(batch, fits.converged, strict=True):
             if not done:

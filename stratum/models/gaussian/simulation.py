@@ -13,7 +13,7 @@ from stratum.models.mixture import Mixture
 
 
 def simulate_peaks(
-    components: Mapping[str, np.ndarray],
+    components: Mapping[str, tuple[np.ndarray, ...]],
     draw: Callable[[str, np.ndarray, Place, np.random.Generator], list[float]],
     protocol: LabProtocol,
     mixture: Mixture,

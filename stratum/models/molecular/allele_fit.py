@@ -73,7 +73,7 @@ def marker_records(
         sites.height[samples, positions],
         sites.limit[samples, positions],
         jax.tree.map(lambda values: values[places[samples, positions]], found),
-        dosings(layout, amounts, samples, positions),
+        dosings(layout.grid, amounts, samples, positions),
         shifts,
         np.log(_NODE_WEIGHTS * estimate.error / scatter / np.sqrt(2 * np.pi))
         + (_NODES**2 - prior**2) / 2,

@@ -72,7 +72,7 @@ def fit_parameters(
 
     gains = np.full(len(kit), _rough_gain(sites.height, copies))
     efficiencies = _efficiencies(layout, signal, gains)
-    amounts = estimate_amounts(layout, signal, efficiencies, gains)
+    amounts = estimate_amounts(layout.grid, signal, efficiencies, gains)
     records, owners = marker_records(layout, amounts, copies, sites, found, places)
     alleles, gain_sd = fit_alleles(records, owners, allele_priors(len(kit), gains[0]))
     return MolecularParameters(background, alleles, efficiencies, baseline, gain_sd)
@@ -92,7 +92,7 @@ def _efficiencies(layout: Layout, signal: np.ndarray, gains: np.ndarray) -> np.n
     """Alternate between the samples' trends and the markers' mean departures from them."""
     efficiencies = 1.0 * np.isin(np.arange(len(gains)), layout.markers)
     for _ in range(6):
-        amounts = estimate_amounts(layout, signal, efficiencies, gains)
+        amounts = estimate_amounts(layout.grid, signal, efficiencies, gains)
         weights = np.minimum(amounts.trend / gains, 20)
         efficiencies *= np.average(amounts.amount / amounts.trend, axis=0, weights=weights)
         efficiencies /= np.exp(np.log(efficiencies[efficiencies > 0]).mean())

@@ -21,6 +21,8 @@ def name_off_ladder(peaks: pd.DataFrame, kit: Kit) -> pd.DataFrame:
     tallest = peaks.groupby(["sample", "marker"], sort=False)["height"].transform("max")
     tall = peaks["height"] >= np.maximum(_MIN_HEIGHT, _MIN_SHARE * tallest)
     suspects = peaks[tall & (peaks["allele"] == OFF_LADDER) & (peaks["marker"] != AMELOGENIN)]
+    if suspects.empty:
+        return peaks.assign(renamed=False)
     suspects = suspects.dropna(subset="size")
     by_sample = peaks[peaks["sample"].isin(suspects["sample"])].groupby("sample")
     names = {}

@@ -54,7 +54,7 @@ def simulate_peaks(
     starts = np.cumsum([len(alleles) for alleles, _, _ in places.values()])[:-1]
     parts = zip(np.split(layout.sizes + offsets, starts), np.split(heights, starts), strict=True)
     return peak_table(
-        protocol, {m: (places[m][0], *own) for m, own in zip(places, parts, strict=True)}
+        protocol, {m: (places[m][0], *part) for m, part in zip(places, parts, strict=True)}
     )
 
 
@@ -73,11 +73,11 @@ def _allele_heights(
     amount = trend * rng.lognormal(-(USUAL_SCATTER**2) / 2, USUAL_SCATTER, len(trend))
     zeros, slope = np.zeros(len(trend)), np.full(len(trend), mixture.decay)
     amounts = Amounts(trend, amount, zeros, zeros, sizes, slope, slope * (sizes - 100))
-    own = dosings(
-        layout, Amounts(*np.array(amounts)[:, None]), np.zeros(1, int), np.arange(len(doses))
+    dosing = dosings(
+        layout.grid, Amounts(*np.array(amounts)[:, None]), np.zeros(1, int), np.arange(len(doses))
     )
-    own = own._replace(log_run_gain=own.log_run_gain + rng.normal(0, fitted.gain_sd))
-    shape, molecules, gain = in_blocks(partial(alleles_at, fitted.alleles), own, size=512)
+    dosing = dosing._replace(log_run_gain=dosing.log_run_gain + rng.normal(0, fitted.gain_sd))
+    shape, molecules, gain = in_blocks(partial(alleles_at, fitted.alleles), dosing, size=512)
 
     counts = rng.poisson(molecules * doses)
     yields = rng.gamma(counts / shape.molecule_cv**2, gain * shape.molecule_cv**2)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from stratum.arrays import AnyArray
 from stratum.components.background import PULL_UP_GAPS, Site
 from stratum.genetics.kit import Kit
 from stratum.genetics.names import OFF_LADDER, shifted, to_repeats
@@ -37,6 +38,30 @@ class Peaks(NamedTuple):
     heights: Float[np.ndarray, " peaks"]
 
 
+class Grid(NamedTuple):
+    """Where positions are, and the markers that they belong to."""
+
+    markers: Int[AnyArray, " positions"]
+    sizes: Float[AnyArray, " positions"]
+    is_y: Bool[AnyArray, " positions"]
+    centres: Float[AnyArray, " markers"]
+    repeats: Int[AnyArray, " markers"]
+    thresholds: Float[AnyArray, " markers"]
+
+    @property
+    def lengths(self) -> Float[AnyArray, " positions"]:
+        """In repeats beyond the middle of the marker."""
+        return (self.sizes - self.centres[self.markers]) / self.repeats[self.markers]
+
+
+def noisiness(
+    levels: AnyArray, counts: AnyArray, usual_baseline: AnyArray
+) -> Float[AnyArray, " dyes"]:
+    """The log of a run's baseline noise over the usual, from its `Layout.baseline`."""
+    # A calibration without off-ladder peaks has nothing to compare with.
+    return (levels - usual_baseline) * counts / (counts + 4) * (usual_baseline > 0)
+
+
 def distinct_dyes(kit: Kit) -> list[str]:
     return sorted({marker.dye for marker in kit.values()})
 
@@ -63,7 +88,9 @@ class Layout:
         self._dyes = np.array([dyes.index(marker.dye) for marker in kit.values()], dtype=np.int32)
         self._dye_count, self._uncut = len(dyes), protocol.is_uncut
         repeats = np.array([marker.repeat_length for marker in kit.values()])
-        self._lengths = (self.sizes - self.centres[self.markers]) / repeats[self.markers]
+        self.grid = Grid(
+            self.markers, self.sizes, self.alleles == "Y", self.centres, repeats, self.thresholds
+        )
         self._partial = np.array([float(bool(a and to_repeats(a)[1])) for _, a in keys])
         self._parents = np.array(
             [
@@ -91,9 +118,9 @@ class Layout:
         """By dye, the mean log height of the lower off-ladder peaks, and how many there are."""
         dyes = np.where(peaks.off_ladder, self._dyes[peaks.markers], -1)
         logs = [np.sort(np.log(peaks.heights[dyes == dye])) for dye in range(self._dye_count)]
-        lower = [own[: (3 * len(own) + 3) // 4] for own in logs]
-        counts = np.array([len(own) for own in lower])
-        return np.array([own.sum() for own in lower]) / np.maximum(counts, 1), counts
+        lower = [ordered[: (3 * len(ordered) + 3) // 4] for ordered in logs]
+        counts = np.array([len(kept) for kept in lower])
+        return np.array([kept.sum() for kept in lower]) / np.maximum(counts, 1), counts
 
     def sites(self, peaks: Peaks, usual_baseline: np.ndarray | None = None) -> Site:
         """Read one sample at every position. Without `usual_baseline` its noise is as usual."""
@@ -107,20 +134,17 @@ class Layout:
         shifts, doubts = self._shifts(np.minimum(heights, 200) ** 2 * sized, measured - self.sizes)
         shoulders, other_dyes = self._around(peaks, self.sizes + shifts, heights)
 
-        dyes, noisiness = self._dyes[self.markers], np.zeros(self._dye_count)
+        dyes, by_dye = self._dyes[self.markers], np.zeros(self._dye_count)
         if usual_baseline is not None and self._uncut:
-            levels, counts = self.baseline(peaks)
-            noisiness = (levels - usual_baseline) * counts / (counts + 4)
-            # A calibration without off-ladder peaks has nothing to compare with.
-            noisiness *= usual_baseline > 0
+            by_dye = noisiness(*self.baseline(peaks), usual_baseline)
         lean = heights @ (self.centres.mean() - self.sizes) / (heights.sum() + 500) / 50
         return Site(
             marker=self.markers,
             dye=dyes,
-            length=self._lengths,
+            length=self.grid.lengths,
             partial=self._partial,
             frequency=self._frequencies,
-            noisiness=noisiness[dyes],
+            noisiness=by_dye[dyes],
             damage=np.full(len(heights), lean),
             neighbours=np.column_stack([by_place[0, self._parents], shoulders]),
             other_dyes=other_dyes,
@@ -143,7 +167,7 @@ class Layout:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The tallest peak in each window about each size: in the same dye, and in the others."""
         cells, peak_cells = (
-            np.rint(own / _STEP).astype(int).clip(_REACH) for own in (sizes, peaks.sizes)
+            np.rint(bp / _STEP).astype(int).clip(_REACH) for bp in (sizes, peaks.sizes)
         )
         length = max(cells.max(), peak_cells.max(initial=0)) + _REACH + 1
         trace = np.zeros((length, self._dye_count), dtype=np.float32)
@@ -151,9 +175,9 @@ class Layout:
         around = trace.take(cells + _CELLS[:, None], axis=0)
         around[:, self.alleles == REMAINDER] = 0
 
-        own = slice(None), np.arange(len(cells)), self._dyes[self.markers]
-        same_dye = around[own]
-        around[own] = 0
+        in_its_dye = slice(None), np.arange(len(cells)), self._dyes[self.markers]
+        same_dye = around[in_its_dye]
+        around[in_its_dye] = 0
         # A peak that sits off its position's size is no neighbour to itself.
         same_dye[same_dye == heights.astype(np.float32)] = 0
         return (
