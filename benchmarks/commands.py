@@ -1,8 +1,9 @@
 """Every command and its Python twin, cold and warm, on a small and a ten-times-larger input.
 
-python benchmarks/commands.py DATA [COMMAND ...]
+python benchmarks/commands.py DATA [--beside=CLONE] [COMMAND ...]
 
 DATA holds provedit/. The inputs come from its GlobalFiler 15 s set. The machine must be idle.
+Beside a clone of another version, each row ends with that one's two warm times.
 """
 
 import json
@@ -138,12 +139,12 @@ def work(size: int) -> list[tuple[str, str, list, dict]]:
     ]
 
 
-def measure(name: str, files: list, options: dict) -> list[str]:
+def measure(name: str, files: list, options: dict, clone: dict) -> list[str]:
     words = [Path(sys.executable).with_name("stratum"), name, *np.ravel(files)]
     words += [str(word) for key, value in options.items() for word in (f"--{key}", value)]
     seconds, peak = [], 0
     with tempfile.TemporaryDirectory(dir=".") as scratch:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache"}
+        environment = os.environ | clone | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache"}
         for state in "cold", "warm":
             out = [] if name in ("read", "score") else ["--out", f"{scratch}/{state}"]
             start = time.perf_counter()
@@ -170,7 +171,9 @@ def measure(name: str, files: list, options: dict) -> list[str]:
 
 
 if __name__ == "__main__":
-    data = Path(sys.argv[1]).resolve()
+    data, beside = Path(sys.argv[1]).resolve(), "--beside="
+    commands = [word for word in sys.argv[2:] if not word.startswith(beside)]
+    clones = [Path(word[len(beside) :]).resolve() for word in sys.argv[2:] if word not in commands]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         # In a process of its own, as a child's peak memory starts from its parent's.
@@ -185,10 +188,8 @@ if __name__ == "__main__":
         )
         rows = [*enumerate(work(1)), *enumerate(work(10))]
         for _, (name, label, files, options) in sorted(rows, key=lambda row: row[0]):
-            if name in sys.argv[2:] or not sys.argv[2:]:
-                print(
-                    "|",
-                    " | ".join([f"`{name}`", label, *measure(name, files, options)]),
-                    "|",
-                    flush=True,
-                )
+            if name in commands or not commands:
+                cells = measure(name, files, options, {})
+                for clone in clones:
+                    cells += measure(name, files, options, {"PYTHONPATH": str(clone)})[1:4:2]
+                print("|", " | ".join([f"`{name}`", label, *cells]), "|", flush=True)

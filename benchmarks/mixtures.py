@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 import stratum
-from stratum.inference.counting import MixturePrior
 from stratum.inference.estimates import maximised
+from stratum.inference.evidence import resident_likelihood
 from stratum.inference.landscape import Landscape
+from stratum.inference.mixture_prior import MixturePrior
+from stratum.runtime.lockstep import finish
 from stratum.runtime.precision import double_precision
 
 RESULTS = Path(__file__).parent / "results"
@@ -84,14 +86,14 @@ def maxima(data: Path, cases: int = 150, starts: int = 24) -> None:
         hd = stratum.Proposition(count, known, typed={poi: people[poi]})
         model = stratum.choose_model(**options)
         evidence = model.observe(peaks[peaks["sample"] == name], frequencies, hp.people)
-        for estimate in maximised(evidence, [hp, hd], MixturePrior()):
+        for estimate in finish(maximised(evidence, [hp, hd], MixturePrior())):
             proposition = estimate.proposition
-            likelihood = evidence.likelihood(proposition)
+            likelihood = resident_likelihood(evidence, proposition)
             landscape, values = Landscape(evidence, likelihood, proposition, 0), []
             for start in range(starts):
                 point = landscape.first_guess()
                 point[:count] = np.sqrt(rng.dirichlet(np.full(count, [1, 0.4][start % 2])))
-                values.append(landscape.climb(landscape.off_bounds(point)).value)
+                values.append(finish(landscape.climb(landscape.off_bounds(point))).value)
             gaps.append(
                 (estimate.log_likelihood - max(values), np.mean(values < np.max(values) - 0.01))
             )

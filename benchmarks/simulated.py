@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 import stratum
-from stratum.inference.counting import MixturePrior, log_posterior, weigh_counts
+from stratum.inference.counting import log_posterior, weigh_counts
+from stratum.inference.mixture_prior import MixturePrior
 from stratum.models.gaussian.calibration import PARAMETERS
 from stratum.models.gaussian.filters import NO_FILTERS
+from stratum.runtime.lockstep import finish
 
 
 def true_amplitudes(simulation: stratum.Simulation) -> pd.DataFrame:
@@ -53,11 +55,11 @@ def amplitudes(provedit: Path) -> None:
         posteriors = {}
         for sample, peaks in mixtures.profiles.groupby("sample"):
             with jax.enable_x64():
-                evidence = fitted.model.observe_run(
-                    peaks, table, {}, curves.loc[sample] if known else None
+                evidence = fitted.model.observe(
+                    peaks, table, amplitudes=curves.loc[sample] if known else None
                 )
-                integrals = weigh_counts(
-                    evidence, propositions, np.zeros(4), MixturePrior(), 0.1, 0
+                integrals = finish(
+                    weigh_counts(evidence, propositions, np.zeros(4), MixturePrior(), 0.1, 0)
                 )
             posteriors[sample] = np.exp(log_posterior(integrals, np.zeros(4)))
         counts = pd.DataFrame(posteriors, [f"p_{n}" for n in range(1, 5)]).T.rename_axis("sample")

@@ -1,8 +1,9 @@
 """Time large problems and the genotype sum, on an otherwise idle machine.
 
-python benchmarks/speed.py DATA [python] [seeds] [engine] [depth] [nuts] [search]
+python benchmarks/speed.py DATA [STUDY ...]
 
-DATA holds provedit/ and mixtures/.
+DATA holds provedit/ and mixtures/. The studies are python, seeds, engine, likelihood, host, depth,
+nuts and search.
 """
 
 import resource
@@ -11,17 +12,20 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import jax
 import numpy as np
 import pandas as pd
+from jax.tree_util import Partial
 
 import stratum
-from stratum.engine.genotype_sum import genotype_sum, stored_tables
-from stratum.engine.graph import Factor, MarkerGraph
-from stratum.engine.plan import plan_sum
-from stratum.engine.terms import table_copies
+from stratum.engine.graph import Factor, MarkerGraph, Summand
+from stratum.engine.plan import Room, plan_sum
+from stratum.engine.streaming import streamed_sum
+from stratum.engine.terms import Chunking, state_count
 from stratum.genetics.database import Database
+from stratum.runtime import devices, lockstep
 
 C09 = "C09_RD14-0003-30_31_32-1;4;4-M2a-0.75IP-Q0.6_003.10sec.fsa"
 MODELS = ("gaussian", "molecular")
@@ -86,6 +90,79 @@ def seeds(provedit: Path) -> None:
         )
 
 
+def cpu_seconds(function: Callable, *arguments) -> float:
+    compiled, arguments = stratum.jit_for_one_core(function), jax.device_put(arguments)
+    jax.block_until_ready(compiled(*arguments))
+    # One call can be shorter than a tick of the CPU clock.
+    start, calls = time.process_time(), 0
+    while time.process_time() < start + 1:
+        jax.block_until_ready(compiled(*arguments))
+        calls += 1
+    return (time.process_time() - start) / calls
+
+
+def likelihood(provedit: Path) -> None:
+    """One GlobalFiler profile's value and gradient, and its value on an accelerator's schedule."""
+    peaks = stratum.read_profiles(provedit / "globalfiler/25s/evaluation.csv.gz")
+    peaks, table = (
+        [run for _, run in peaks.groupby("sample")][200],
+        stratum.read_frequencies("nist1036"),
+    )
+    efm = stratum.choose_model(model="euroformix", kit="globalfiler", threshold=50)
+    molecular = stratum.choose_model("globalfiler")
+
+    def total(parameters, likelihood):
+        return likelihood(parameters).sum()
+
+    for model, unknowns, draws in [
+        *((molecular, u, d) for u in (3, 5) for d in (1, 32)),
+        (efm, 3, 1),
+        (efm, 4, 1),
+    ]:
+        evidence, rng = model.observe(peaks, table), np.random.default_rng(0)
+        shares = rng.dirichlet(np.full(unknowns, 3), draws).T
+        parameters = stratum.MixtureParameters(
+            shares, 0 * shares, 0.3 * rng.normal(size=(evidence.nuisance_count, draws))
+        )
+        with jax.enable_x64():
+            planned = evidence.likelihood(stratum.Proposition(unknowns))
+            value, both = (
+                cpu_seconds(f, parameters, planned) for f in (total, jax.value_and_grad(total))
+            )
+            with (
+                patch.object(devices, "is_accelerator", lambda: True),
+                jax.default_matmul_precision("highest"),
+            ):
+                waves = cpu_seconds(
+                    total, parameters, evidence.likelihood(stratum.Proposition(unknowns))
+                )
+        print(
+            f"{model.name}, {unknowns} unknowns, {draws} draws: {value / draws * 1e6:.0f} us a "
+            f"draw; gradient {both / value:.1f} times; in waves {waves / value:.0f} times"
+        )
+
+
+def host(provedit: Path) -> None:
+    """The part of a count that is outside compiled code, which a GPU would not shorten."""
+    peaks = stratum.read_profiles(provedit / "globalfiler/25s/evaluation.csv.gz")
+    names, inside, alone = peaks["sample"].unique()[::12], [], lockstep._alone
+    count = partial(
+        stratum.noc, peaks[peaks["sample"].isin(names)], "globalfiler", "nist1036", workers=1
+    )
+    count(samples=names[0])
+
+    def clocked(call):
+        start, result = time.perf_counter(), alone(call)
+        inside.append(time.perf_counter() - start)
+        return result
+
+    with patch.object(lockstep, "_alone", clocked):
+        start, _ = time.perf_counter(), count()
+    outside = time.perf_counter() - start - sum(inside)
+    outside, within = (1e3 * seconds / len(names) for seconds in (outside, sum(inside)))
+    print(f"a profile: {outside:.0f} ms outside compiled code, and {within:.0f} ms inside")
+
+
 def engine(_: Path) -> None:
     """Twenty markers of ten alleles, with stutter windows, for 32 draws."""
     # A term is two loads and a multiply-add, as in BLAS's dot product of vectors in the L1 cache.
@@ -96,26 +173,36 @@ def engine(_: Path) -> None:
     print(f"floor: {floor * 1e9:.3f} ns a term")
     for unknowns, window in [(3, 1), (5, 1), (3, 2), (4, 2), (3, 3), (4, 3)]:
         factors = tuple(Factor(tuple(range(a, a + window))) for a in range(11 - window))
-        markers = [MarkerGraph(factors, np.full(10, 0.1), (2,) * unknowns, 0.01)] * 20
-        shape = 20 * len(factors), len(table_copies(unknowns, window)), 32
+        graph = MarkerGraph(factors, (2,) * unknowns)
+        length, longest = graph.table_lengths[0], state_count(window - 1, 0, graph.copies)
+        starts = length * np.arange(20 * len(factors)).reshape(20, -1)
+        summands = [Summand(graph, starts[at], at, 10 * at, np.zeros(10, int)) for at in range(20)]
+        room = Room(
+            starts.size * length,
+            starts.size * longest + 2,
+            256,
+            16,
+            Chunking(4, 96 if unknowns > 3 else 72),
+        )
+
+        def total(tables, plan, length=length, longest=longest):
+            table_at = Partial(
+                lambda values, entry, finish: finish(
+                    jax.lax.dynamic_slice_in_dim(values, entry, length)
+                ),
+                tables,
+            )
+            population = np.full(200, 0.1), np.array(0.01), np.zeros(1)
+            return streamed_sum(
+                longest, plan, table_at, Partial(lambda values: values, tables), *population
+            ).sum()
+
         with jax.enable_x64():
-            plan = plan_sum(markers, {(window, 0): shape[0]})
-            tables = jax.device_put(np.random.default_rng(0).normal(size=shape))
-
-            def total(tables, plan):
-                return genotype_sum(plan, (stored_tables(tables),)).sum()
-
-            seconds = []
-            for function in map(stratum.jit_for_one_core, (total, jax.grad(total))):
-                function(tables, plan).block_until_ready()
-                # One call can be shorter than a tick of the CPU clock.
-                start, calls = time.process_time(), 0
-                while time.process_time() < start + 1:
-                    function(tables, plan).block_until_ready()
-                    calls += 1
-                seconds.append((time.process_time() - start) / calls)
-        terms = np.count_nonzero(plan.terms.sources, axis=(1, 2)).cumsum()
-        terms = np.diff(np.r_[0, terms][np.asarray(plan.steps[:, :2])]).sum()
+            plan = plan_sum(summands, 200, room)
+            arguments = -np.random.default_rng(0).random((room.entries, 32)), plan
+            seconds = [cpu_seconds(function, *arguments) for function in (total, jax.grad(total))]
+        terms = np.count_nonzero(plan.schedule.terms.sources, axis=(1, 2)).cumsum()
+        terms = np.diff(np.r_[0, terms][np.asarray(plan.schedule.operations[:, :2])]).sum()
         print(
             f"{unknowns} unknowns, window {window}: {seconds[0] / 32 * 1e3:.3f} ms a draw, "
             f"{seconds[0] / 32 / terms * 1e9:.2f} ns a term; "
@@ -186,6 +273,9 @@ def search(provedit: Path) -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (python, seeds, engine, depth, nuts, search)}
+    studies = {
+        study.__name__: study
+        for study in (python, seeds, engine, likelihood, host, depth, nuts, search)
+    }
     for name in sys.argv[2:] or studies:
         studies[name](Path(sys.argv[1]).resolve() / "provedit")
