@@ -37,7 +37,7 @@ def cores(data: Path) -> None:
     first, second, *_ = sorted(os.sched_getaffinity(0))
     for allowed, scheduler in [
         (f"{first}", "threads"),
-        *((f"{first},{second}", own) for own in ("threads", "dask")),
+        *((f"{first},{second}", kind) for kind in ("threads", "dask")),
     ]:
         subprocess.run(
             ["taskset", "-c", allowed, sys.executable, __file__, data, "--one", scheduler],

@@ -264,10 +264,12 @@ def search(provedit: Path) -> None:
     table = stratum.read_frequencies("nist1036")
     people = Database.simulated(table, 1_000_000, np.random.default_rng(0))
     for sample in truth["sample"].sample(3, random_state=0):
-        own = peaks[peaks["sample"] == sample]
+        profile = peaks[peaks["sample"] == sample]
         timed(
             sample,
-            partial(stratum.search, own, people, table, calibration="globalfiler", contributors=4),
+            partial(
+                stratum.search, profile, people, table, calibration="globalfiler", contributors=4
+            ),
         )
     print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 

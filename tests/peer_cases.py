@@ -55,14 +55,14 @@ class Case:
         return self.folder / self.stored[key]
 
     def proposition(self, side):
-        own = self.stored[side]
+        hypothesis = self.stored[side]
         known, typed = (
-            {n: self.people[n] for n in own[k]} for k in ("known", "typed_noncontributors")
+            {n: self.people[n] for n in hypothesis[k]} for k in ("known", "typed_noncontributors")
         )
-        related = own.get("related")
+        related = hypothesis.get("related")
         relative = related and stratum.Relative(related["kappa"], of=related["to"])
         theta = self.stored["settings"]["theta"]
-        return stratum.Proposition(own["K"], known, theta, typed, relative)
+        return stratum.Proposition(hypothesis["K"], known, theta, typed, relative)
 
     def evidence(self, **options):
         """With the peer's stutter graph and its rule for frequencies."""
@@ -71,7 +71,10 @@ class Case:
         if self.calibration is None:
             return evidence
         readings = [signal.readings for signal in evidence.signals]
-        edges = {own.marker: self.edges(own, model.markers[own.marker].stutter) for own in readings}
+        edges = {
+            reading.marker: self.edges(reading, model.markers[reading.marker].stutter)
+            for reading in readings
+        }
         table = replace(self.frequencies, markers={r.marker: self.shares(r) for r in readings})
         return model.observe(self.peaks, table, {}, edges)
 
@@ -85,7 +88,7 @@ class Case:
         return seen | {"999": total - sum(seen.values())}
 
     def parameters(self, evidence, stored, shares=None):
-        used = {own.name for own in evidence.nuisance}
+        used = {parameter.name for parameter in evidence.nuisance}
         values = {OURS[key]: value for key, value in stored.items() if OURS.get(key) in used}
         return evidence.parameters(shares or stored["mx"], **values)
 

@@ -30,12 +30,12 @@ def options(name):
     if name == "molecular":
         calibration = stratum.read_calibration("identifiler-plus")
         markers = ["D8S1179", "D7S820", "CSF1PO", "D13S317", "D16S539"]
-        own = {"calibration": calibration}
+        model_options = {"calibration": calibration}
     elif name == "gaussian":
-        own, markers = {"calibration": toy.calibration()}, list(toy.KIT)[:5]
+        model_options, markers = {"calibration": toy.calibration()}, list(toy.KIT)[:5]
     else:
-        own, markers = assays.options(name, "lengths"), assays.MARKERS[:5]
-    return own | {"frequencies": Frequencies(dict.fromkeys(markers, LENGTHS))}
+        model_options, markers = assays.options(name, "lengths"), assays.MARKERS[:5]
+    return model_options | {"frequencies": Frequencies(dict.fromkeys(markers, LENGTHS))}
 
 
 def simulated(name, seed=0, **more):
@@ -44,9 +44,11 @@ def simulated(name, seed=0, **more):
 
 
 def observed(name, peaks, typed=None):
-    own = dict(options(name))
-    table = own.pop("frequencies")
-    return stratum.choose_model(**own).observe(stratum.read_profiles(peaks), table, typed or {})
+    model_options = dict(options(name))
+    table = model_options.pop("frequencies")
+    return stratum.choose_model(**model_options).observe(
+        stratum.read_profiles(peaks), table, typed or {}
+    )
 
 
 def a_draw(evidence, shares=(0.35, 0.65)):
@@ -102,11 +104,13 @@ def enumerated(evidence, draw):
     genotypes = {m: list(combinations_with_replacement(sorted(t), 2)) for m, t in tables.items()}
     if "AMEL" in tables:
         genotypes["AMEL"] = [("X", "X"), ("X", "Y")]
-    tuples = {marker: list(product(own, repeat=2)) for marker, own in genotypes.items()}
+    tuples = {marker: list(product(possible, repeat=2)) for marker, possible in genotypes.items()}
     rows = []
     for index in range(max(map(len, tuples.values()))):
-        pairs = {marker: own[min(index, len(own) - 1)] for marker, own in tuples.items()}
-        found = signals(evidence, draw, [{m: own[k] for m, own in pairs.items()} for k in (0, 1)])
+        pairs = {
+            marker: choices[min(index, len(choices) - 1)] for marker, choices in tuples.items()
+        }
+        found = signals(evidence, draw, [{m: both[k] for m, both in pairs.items()} for k in (0, 1)])
         rows += [(m, pairs[m], np.exp(found[m])) for m in tuples if index < len(tuples[m])]
     return pd.DataFrame(rows, columns=["marker", "pairs", "signal"]), tables
 
@@ -120,7 +124,8 @@ def case(name):
     draw = a_draw(evidence)
     table, frequencies = enumerated(evidence, draw)
     typed = {
-        m: (sorted(own)[at % 2], sorted(own)[-1]) for at, (m, own) in enumerate(frequencies.items())
+        m: (sorted(shares)[at % 2], sorted(shares)[-1])
+        for at, (m, shares) in enumerate(frequencies.items())
     }
     del typed[evidence.markers[1]]
     return evidence, draw, table, frequencies, typed

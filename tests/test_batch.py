@@ -45,7 +45,10 @@ def serial(count):
 @pytest.fixture(scope="module")
 def cluster():
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **settings) as own, Client(own, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=2, **settings) as local,
+        Client(local, set_as_default=False) as client,
+    ):
         client.run(stratum.enable_compile_cache, jax.config.values["jax_compilation_cache_dir"])
         yield client
 
@@ -65,7 +68,7 @@ def wait_for_samples(path, count, running):
 
 
 def test_a_result_does_not_depend_on_its_place(count, serial):
-    runs = [own for _, own in count.keywords["profiles"].groupby("sample", sort=False)]
+    runs = [run for _, run in count.keywords["profiles"].groupby("sample", sort=False)]
     others = count(profiles=pd.concat(runs[::-2]), workers=3).table.set_index("sample")
     pd.testing.assert_frame_equal(
         others, serial.table.set_index("sample").loc[others.index], check_exact=True
@@ -146,7 +149,7 @@ def test_a_checkpoint_keeps_results_exactly_and_refuses_other_inputs(count, seri
     assert_same(saved(), serial)
     assert (tmp_path / "saved").stat().st_mode & 0o077 == 0
     assert_same(saved(profiles=count.keywords["profiles"].assign(file="moved.csv")), serial)
-    taller = count.keywords["profiles"].assign(height=lambda own: own["height"] * 2)
+    taller = count.keywords["profiles"].assign(height=lambda peaks: peaks["height"] * 2)
     for name, change in [
         ("profiles", {"profiles": taller}),
         ("model", {"threshold": 20}),

@@ -93,8 +93,8 @@ def test_a_known_minor_comes_second_with_their_own_genotype(mixture):
         case.profiles, case.genotypes, contributors=2, known="PERSON1", **options
     )
     assert result.proportions.index.tolist() == ["unknown 1", "person1"]
-    own = result.genotypes[result.genotypes["contributor"] == "person1"]
-    assert {m: (a, b) for _, m, a, b, _ in own.to_numpy()} == case.genotypes["person1"]
+    minor_rows = result.genotypes[result.genotypes["contributor"] == "person1"]
+    assert {m: (a, b) for _, m, a, b, _ in minor_rows.to_numpy()} == case.genotypes["person1"]
 
 
 def test_closer_relatives_give_lower_lrs_and_an_untyped_marker_is_noted(mixture):

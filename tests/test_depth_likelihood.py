@@ -50,8 +50,8 @@ class Case:
 
         rows = [(str(run), marker, "", 0) for run in range(REPLICATES) for marker in MARKERS]
         rows += [("0", "AMEL", "X", 700)]
-        for marker, own in self.heights.items():
-            rows += [(str(r), marker, a, h) for a in own for r, h in enumerate(own[a])]
+        for marker, by_allele in self.heights.items():
+            rows += [(str(r), marker, a, h) for a in by_allele for r, h in enumerate(by_allele[a])]
         peaks = pd.DataFrame(
             sorted(rows, key=str), columns=["sample", "marker", "allele", "height"]
         )
@@ -91,9 +91,11 @@ class Case:
             efficiency = 1 if self.name == "euroformix" else assays.EFFICIENCIES[index]
             total = 0.0
             for run in range(REPLICATES):
-                own = {a: heights[a][run] if a in seen else 0 for a in doses}
-                total += sum(self.log_peak(own[a], efficiency * d) for a, d in doses.items() if d)
-                strays = {a: own[a] for a in seen if own[a] and not doses[a]}
+                in_run = {a: heights[a][run] if a in seen else 0 for a in doses}
+                total += sum(
+                    self.log_peak(in_run[a], efficiency * d) for a, d in doses.items() if d
+                )
+                strays = {a: in_run[a] for a in seen if in_run[a] and not doses[a]}
                 total += self.log_strays(strays, dict(zip(seen, shares, strict=False)))
                 listed = [shares[seen.index(a)] for a in strays if a in self.table[marker]]
                 total += self.generative * np.log(listed).sum()
@@ -103,7 +105,7 @@ class Case:
         return enumerate_sum(
             lambda drawn: log_signal(np.pad(drawn, [(0, 0), (0, int(not shares[-1]))])),
             shares[possible],
-            [2 - own.sum() for own in known],
+            [2 - fixed.sum() for fixed in known],
             people.theta,
             typed[possible],
         )

@@ -85,8 +85,8 @@ def plain_marker(marker, heights, table, curve, threshold, known, theta, shares,
         if place not in carried:
             sources += [("forward_stutter", heights.get(down, 0))] * (down in carried)
             return plain_position(height, threshold, sources or noise)
-        own = shares * np.exp(-degradation * (size - 200))
-        x = amplitude * (carried[place] @ own) / own.sum()
+        degraded = shares * np.exp(-degradation * (size - 200))
+        x = amplitude * (carried[place] @ degraded) / degraded.sum()
         both = plain_position(height, threshold, [*sources, ("allele", x)])
         if sources:
             return both

@@ -28,7 +28,7 @@ SEQUENCES = Frequencies({"M0": SHARES, "M1": SHARES})
 
 
 def peaks(name, by_marker):
-    rows = [(name, m, a, h) for m, own in by_marker.items() for a, h in own.items()]
+    rows = [(name, m, a, h) for m, heights in by_marker.items() for a, h in heights.items()]
     return pd.DataFrame(rows, columns=["sample", "marker", "allele", "height"])
 
 
@@ -58,7 +58,7 @@ def test_a_capillary_and_a_sequenced_profile_equal_enumeration(name, related):
     draw = a_draw(joint)
     found = by_marker(joint.likelihood(proposition), draw)[:, 0]
 
-    reads, trace = (own.evidence for own in joint.members)
+    reads, trace = (member.evidence for member in joint.members)
     shifted = draw.proportions * np.exp(SHIFT_SD * draw.nuisance[-2:])
     draws = (
         draw._replace(nuisance=draw.nuisance[: reads.nuisance_count]),
@@ -67,12 +67,16 @@ def test_a_capillary_and_a_sequenced_profile_equal_enumeration(name, related):
         ),
     )
     # Without a peak or a typed person, the rare length is in the capillary model's remainder.
-    places = {own.marker: own for own in trace.factored(stratum.Proposition(1)).sums}
+    places = {
+        marker_sum.marker: marker_sum for marker_sum in trace.factored(stratum.Proposition(1)).sums
+    }
 
     def on_trace(pair):
         lengths = [LENGTH[allele] for allele in pair]
-        own = {m: tuple(places[m].alleles[at] for at in places[m].places(lengths)) for m in typed}
-        return own | {"AMEL": ("X", "Y")}
+        genotype = {
+            m: tuple(places[m].alleles[at] for at in places[m].places(lengths)) for m in typed
+        }
+        return genotype | {"AMEL": ("X", "Y")}
 
     totals = dict.fromkeys(typed, 0.0)
     for pairs in product(combinations_with_replacement(SHARES, 2), repeat=2):
@@ -93,7 +97,8 @@ def test_alleles_that_one_profile_pools_drop_out_separately():
     table = Frequencies({"M0": small_cases.LENGTHS})
     options = {"model": "euroformix", "stutter": "none", "drop_in": 0.0, "threshold": 50}
     profiles = [
-        stratum.Profile(peaks(str(n), {"M0": own}), **options) for n, own in enumerate(shown)
+        stratum.Profile(peaks(str(n), {"M0": by_allele}), **options)
+        for n, by_allele in enumerate(shown)
     ]
     proposition = stratum.Proposition(2, {"known": {"M0": ("11", "14")}}, THETA)
     with case_of(profiles, [proposition], table, None, same_proportions=True) as case:
@@ -125,8 +130,8 @@ def two_stains():
     options = assays.options("gamma", "sequences")
     first = stratum.simulate(**options, proportions=[1, 5], amplitude=300, cv=0.3, seed=1)
     people = [
-        {m: tuple(a.split(":")[0] for a in pair) for m, pair in own.items()}
-        for own in first.genotypes.values()
+        {m: tuple(a.split(":")[0] for a in pair) for m, pair in genotype.items()}
+        for genotype in first.genotypes.values()
     ]
     mixture = Mixture(
         people, np.array([0.8, 0.2]), np.zeros(2), 500, 0, assays.frequencies("lengths"), 0.3
@@ -163,7 +168,7 @@ def test_each_stain_has_its_own_proportions_and_adds_to_the_lr(two_stains):
         ]
         assert shares.tolist() == pytest.approx([1 / 6, 0.8], abs=0.1)
     assert "euroformix model" in repr(joint)
-    assert [own["model"] for own in joint.to_json()["settings"]["profiles"]] == [
+    assert [profile["model"] for profile in joint.to_json()["settings"]["profiles"]] == [
         "gamma",
         "euroformix",
     ]
@@ -200,10 +205,12 @@ def test_what_cannot_be_joined_is_refused(two_stains):
         return allele.rpartition(":")[2]
 
     unnamed = first.profiles.assign(allele=first.profiles["allele"].map(bare))
-    markers = {m: {bare(a): share for a, share in own.items()} for m, own in table.markers.items()}
+    markers = {
+        m: {bare(a): share for a, share in shares.items()} for m, shares in table.markers.items()
+    }
     refused(
         "needs its repeat number",
         [stratum.Profile(unnamed, calibration=options["calibration"]), profiles[1]],
-        {"person1": {m: tuple(map(bare, own)) for m, own in first.genotypes["person1"].items()}},
+        {"person1": {m: tuple(map(bare, pair)) for m, pair in first.genotypes["person1"].items()}},
         replace(table, markers=markers),
     )

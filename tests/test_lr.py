@@ -55,7 +55,7 @@ def test_estimates_and_their_standard_errors_cover_the_truth(model, kind):
 @pytest.mark.parametrize(
     "options",
     [
-        *(assays.options(*own) for own in DEPTH),
+        *(assays.options(*assay) for assay in DEPTH),
         {"calibration": toy.calibration(), "frequencies": toy.frequencies()},
         {"calibration": "identifiler-plus", "frequencies": "nist1036"},
     ],
@@ -218,7 +218,9 @@ def test_thresholds_go_by_marker_name(sequenced):
 
 
 def test_an_export_cut_above_the_calibration_is_refused_until_its_threshold_is_given():
-    noisy = {m: replace(own, noise_p=0.5) for m, own in GAMMA["calibration"].model.markers.items()}
+    noisy = {
+        m: replace(marker, noise_p=0.5) for m, marker in GAMMA["calibration"].model.markers.items()
+    }
     options = GAMMA | {
         "calibration": replace(GAMMA["calibration"], model=type(GAMMA["calibration"].model)(noisy))
     }

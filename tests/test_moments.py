@@ -23,7 +23,9 @@ def random_graph(rng, unknowns):
         flags = rng.integers(NEVER_CARRIED, alleles, rng.integers(2))
         factors.append(Factor((allele, *others.tolist()), tuple(flags.tolist())))
     factors = [factors[at] for at in rng.permutation(len(factors))]
-    needy = frozenset(at for at, own in enumerate(factors) if own.alleles and rng.random() < 0.5)
+    needy = frozenset(
+        at for at, factor in enumerate(factors) if factor.alleles and rng.random() < 0.5
+    )
     copies = tuple(rng.choice(3, unknowns, p=[0.1, 0.2, 0.7]).tolist())
     return MarkerGraph(tuple(factors), copies, (Chain(), Chain(needy, (1,)))[: rng.integers(1, 3)])
 
@@ -77,9 +79,9 @@ def test_moments_and_posteriors_equal_enumeration(unknowns, spread):
             products = counts[:, :, None] * (counts[:, None] - np.eye(counts.shape[1]))
             np.testing.assert_allclose(singles, counts.T @ posterior, 1e-9, 1e-50)
             np.testing.assert_allclose(pairs, products.T @ posterior, 1e-9, 1e-50)
-        for column, own in zip(entries.T, moments.log_posteriors, strict=True):
-            expected = (column == np.arange(len(own))[:, None]) @ posterior
-            np.testing.assert_allclose(np.exp(own), expected, 1e-9, 1e-50)
+        for column, log_posterior in zip(entries.T, moments.log_posteriors, strict=True):
+            expected = (column == np.arange(len(log_posterior))[:, None]) @ posterior
+            np.testing.assert_allclose(np.exp(log_posterior), expected, 1e-9, 1e-50)
 
 
 @pytest.mark.parametrize("people", [3, 5000])

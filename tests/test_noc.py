@@ -87,14 +87,20 @@ def test_what_is_odd_about_a_known_person_is_told(mixtures):
     def with_known(genotype, peaks):
         return count(peaks, references={"a": genotype}, known=["a"])
 
-    peaks, own = mixtures.profiles.query("sample == 'sample1'"), mixtures.genotypes["person1"]
-    odd = {**own, "M1": ("0", "0"), "M2": ("3", "9")}
+    peaks, true_genotype = (
+        mixtures.profiles.query("sample == 'sample1'"),
+        mixtures.genotypes["person1"],
+    )
+    odd = {**true_genotype, "M1": ("0", "0"), "M2": ("3", "9")}
     assert with_known(odd, peaks).notes[["marker", "note"]].to_numpy().tolist() == [
         ["M1", "a is untyped, and counts as an unknown"],
         ["M2", "a has an allele that the frequency table lacks"],
     ]
     assert "none of the markers" in with_known({"Z": ("8", "9")}, peaks).table.status[0]
-    assert "could all be noise" in with_known(own, peaks.query("height < 12")).table.status[0]
+    assert (
+        "could all be noise"
+        in with_known(true_genotype, peaks.query("height < 12")).table.status[0]
+    )
 
 
 def test_a_ladder_is_not_counted():
@@ -147,7 +153,9 @@ def test_thresholds_go_by_marker_then_dye_and_equal_a_cut_export(mixtures):
     assert (levels["M0"], levels["M3"], levels["M1"]) == (30, 50, 70)
     peaks = mixtures.profiles.query("sample == 'sample3'")
     cut = peaks[peaks.height >= peaks.marker.map(levels)]
-    pd.testing.assert_frame_equal(*(count(own, threshold=threshold).table for own in (peaks, cut)))
+    pd.testing.assert_frame_equal(
+        *(count(profile, threshold=threshold).table for profile in (peaks, cut))
+    )
 
 
 @pytest.mark.parametrize(

@@ -85,15 +85,15 @@ def checked_sides(shared):
     """The hypotheses whose transforms and top genotypes are on record, at those parameters."""
     for stored in reference(shared)["cases"]:
         for side, kind in [(side, kind) for side in ("Hp", "Hd") for kind in ("fixed", "mle")]:
-            if "pit" in (own := stored[side].get(kind) or {}):
+            if "pit" in (recorded := stored[side].get(kind) or {}):
                 case = Case(shared, stored["id"])
                 evidence = case.evidence()
                 yield (
                     case,
                     evidence,
                     case.proposition(side),
-                    case.parameters(evidence, own["params"]),
-                    own,
+                    case.parameters(evidence, recorded["params"]),
+                    recorded,
                 )
 
 
@@ -116,11 +116,11 @@ def test_top_genotypes_match(shared):
                     else proposition.names[int(label[1]) - 1]
                 )
                 if name not in proposition.known:
-                    own, theirs = (
+                    rows, theirs = (
                         groups.get_group((name, marker)),
                         sorted(map(key, top["genotype"].split("/"))),
                     )
-                    ours = {tuple(sorted(map(key, row[2:4]))): row[4] for row in own.to_numpy()}
+                    ours = {tuple(sorted(map(key, row[2:4]))): row[4] for row in rows.to_numpy()}
                     found = [ours[tuple(theirs)], max(ours.values())]
                     assert found == pytest.approx([top["p"]] * 2, abs=tolerance), (
                         case.stored["id"],
@@ -198,14 +198,14 @@ def test_the_tutorial_calibration_matches(shared, fewest):
         ("noise_p", theirs["noise_p"], 1e-12),
         ("noise_lambda", theirs["noise_lambda"], 1e-5),
     ]:
-        found = {marker: getattr(own, field) for marker, own in ours.items()}
+        found = {marker: getattr(fitted, field) for marker, fitted in ours.items()}
         assert found == pytest.approx(by_our_names(expected), rel=tolerance)
-    for marker, own in ours.items():
+    for marker, fit in ours.items():
         expected = by_our_names(theirs["stutter"]).get(marker) or {}
-        assert set(own.stutter) == set(expected)
+        assert set(fit.stutter) == set(expected)
         # The peer never fits the paper's slopes for the two-block types.
-        for kind in [k for k in expected if k not in ("FWBW", "BWFW") or len(own.stutter[k]) == 1]:
-            assert own.stutter[kind] == pytest.approx(expected[kind]["coef"], abs=1e-4)
+        for kind in [k for k in expected if k not in ("FWBW", "BWFW") or len(fit.stutter[k]) == 1]:
+            assert fit.stutter[kind] == pytest.approx(expected[kind]["coef"], abs=1e-4)
 
 
 def test_tables_on_different_strands_give_one_lr(shared):

@@ -26,8 +26,8 @@ def test_both_tables_equal_enumeration(name):
         finish(carriers(factored, [0, 1], draw)),
         finish(drawn_moments(factored, [[0, 1]], draw)),
     )
-    for own, moments in zip(*found, strict=True):
-        marker, alleles = own.marker.marker, own.marker.alleles
+    for carried, moments in zip(*found, strict=True):
+        marker, alleles = carried.marker.marker, carried.marker.alleles
         rows, shares = table[table["marker"] == marker], frequencies[marker]
 
         def total(seen, place=None, pair=None, rows=rows, shares=shares, sexed=marker == "AMEL"):
@@ -43,8 +43,8 @@ def test_both_tables_equal_enumeration(name):
 
         seen = typed.get(marker, ())
         hp, hd = (
-            screening._as_contributor(factored, own, 0),
-            screening._as_typed(factored, own.marker, moments),
+            screening._as_contributor(factored, carried, 0),
+            screening._as_typed(factored, carried.marker, moments),
         )
         for pair in set(combinations_with_replacement(sorted(alleles), 2)) - {("Y", "Y")}:
             a, b = map(alleles.index, pair)
@@ -59,7 +59,11 @@ def faint_case(name):
         options = {"calibration": toy.calibration(), "frequencies": toy.frequencies()}
     case = stratum.simulate(**options, proportions=[1, 6], amplitude=600, cv=0.3, seed=2)
     others = stratum.simulate(**options, samples=6, seed=3).genotypes
-    return case, case.genotypes | {f"other {n}": own for n, own in others.items()}, options
+    return (
+        case,
+        case.genotypes | {f"other {n}": genotype for n, genotype in others.items()},
+        options,
+    )
 
 
 @pytest.mark.parametrize("name", ["gaussian", "gamma", "euroformix"])
@@ -68,11 +72,11 @@ def test_a_search_agrees_with_each_persons_own_integrated_lr(name):
     table = stratum.search(case.profiles, people, contributors=2, **options).table
     assert table["log10_lr"].is_monotonic_decreasing
     assert set(table["reference"][:2]) == set(case.genotypes)
-    for own in table[:4].itertuples():
+    for hit in table[:4].itertuples():
         alone = stratum.lr(
-            case.profiles, people, poi=own.reference, contributors=2, method="integrate", **options
+            case.profiles, people, poi=hit.reference, contributors=2, method="integrate", **options
         )
-        assert own.log10_lr == pytest.approx(alone.log10_lr, abs=0.3) or alone.log10_lr < -2
+        assert hit.log10_lr == pytest.approx(alone.log10_lr, abs=0.3) or alone.log10_lr < -2
 
 
 def test_an_integral_of_ones_own_agrees_with_the_table(monkeypatch):
@@ -151,7 +155,7 @@ def test_non_contributors_lrs_have_a_mean_of_one():
 
 def test_a_database_holds_what_read_genotypes_reads():
     people = Database.simulated(toy.frequencies(), 200, np.random.default_rng(0)).people()
-    rows = [(name, m, *pair) for name, own in people.items() for m, pair in own.items()]
+    rows = [(name, m, *pair) for name, genotype in people.items() for m, pair in genotype.items()]
     long = pd.DataFrame(rows, columns=["Sample Name", "Marker", "Allele 1", "Allele 2"])
     assert stratum.read_genotypes(long) == stratum.read_database(people).people() == people
 

@@ -57,7 +57,7 @@ def test_static_arguments_and_fits_pass_and_each_law_has_its_own_program(folder,
         fit = jax.jit(traces.traced_once(program), static_argnums=0)(centre, jnp.zeros(2))
         assert fit.converged and fit.point.tolist() == pytest.approx([centre] * 2)
     assert len(list(folder.iterdir())) == 2
-    laws = {own.law for own in CANDIDATES.values()}
+    laws = {candidate.law for candidate in CANDIDATES.values()}
     assert len(set(map(digest, laws))) == len(laws)
 
 
