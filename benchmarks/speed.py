@@ -80,9 +80,8 @@ def seeds(provedit: Path) -> None:
         calibration = stratum.calibrate(*training(folder), model=model)
         runs = [stratum.noc(peaks, calibration, "nist1036", seed=seed) for seed in range(6)]
         matters = np.mean([run.posterior for run in runs], axis=0) > 0.01
-        sds = np.std([run.table.filter(like="log_evidence") for run in runs], axis=0, ddof=1)[
-            matters
-        ]
+        log_evidences = [run.table.filter(like="log_evidence") for run in runs]
+        sds = np.std(log_evidences, axis=0, ddof=1)[matters]
         reported = np.mean([run.errors for run in runs], axis=0)[matters]
         print(
             f"{model}: {len(sds)} evidences, rms sd {np.sqrt(np.mean(sds**2)):.3f}, largest "
@@ -104,10 +103,8 @@ def cpu_seconds(function: Callable, *arguments) -> float:
 def likelihood(provedit: Path) -> None:
     """One GlobalFiler profile's value and gradient, and its value on an accelerator's schedule."""
     peaks = stratum.read_profiles(provedit / "globalfiler/25s/evaluation.csv.gz")
-    peaks, table = (
-        [run for _, run in peaks.groupby("sample")][200],
-        stratum.read_frequencies("nist1036"),
-    )
+    peaks = [run for _, run in peaks.groupby("sample")][200]
+    table = stratum.read_frequencies("nist1036")
     efm = stratum.choose_model(model="euroformix", kit="globalfiler", threshold=50)
     molecular = stratum.choose_model("globalfiler")
 

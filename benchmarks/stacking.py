@@ -22,14 +22,11 @@ def evidences(data: Path, name: str) -> list:
         peaks, table = folder / "mixtures_bracket.csv", folder / "freq_AfAm_bracket_approx.csv"
     else:
         efm = {"model": name, "kit": "globalfiler", "threshold": 50}
-        model = stratum.choose_model(
-            **efm if name == "euroformix" else {"calibration": "globalfiler"}
-        )
+        options = efm if name == "euroformix" else {"calibration": "globalfiler"}
+        model = stratum.choose_model(**options)
         peaks, table = data / "provedit/globalfiler/25s/evaluation.csv.gz", "nist1036"
-    samples, table = (
-        [run for _, run in stratum.read_profiles(peaks).groupby("sample")],
-        stratum.read_frequencies(table),
-    )
+    samples = [run for _, run in stratum.read_profiles(peaks).groupby("sample")]
+    table = stratum.read_frequencies(table)
     chosen = np.linspace(0, len(samples) - 1, SAMPLES).astype(int)
     return [model.observe(samples[at], table) for at in chosen]
 

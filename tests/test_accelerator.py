@@ -67,9 +67,8 @@ def with_gradient(likelihood, model, table):
 def test_no_loop_or_branch_depends_on_data(name, related, accelerate):
     model, table, runs, people = replicates(name)
     evidence, proposition = model.observe(runs, table), proposition_of(people, related)
-    draws = jax.tree.map(
-        lambda v: v.repeat(2, 1), a_draw(evidence, (0.35, 0.65) if related else (0.3, 0.5, 0.2))
-    )
+    shares = (0.35, 0.65) if related else (0.3, 0.5, 0.2)
+    draws = jax.tree.map(lambda v: v.repeat(2, 1), a_draw(evidence, shares))
     in_turn = evidence.likelihood(proposition)
     accelerate()
     likelihood = evidence.likelihood(proposition)
@@ -86,9 +85,8 @@ def test_nor_does_one_of_joint_evidence_and_the_check_sees_those_of_a_cpu(accele
     )
     found, slopes = [], []
     for _ in "in turn", "in waves":
-        function = with_gradient(
-            evidence.likelihood(stratum.Proposition(2)), evidence.models, SEQUENCES
-        )
+        likelihood = evidence.likelihood(stratum.Proposition(2))
+        function = with_gradient(likelihood, evidence.models, SEQUENCES)
         found.append(loops_that_depend_on_data(function, *a_draw(evidence)))
         slopes.append(np.concatenate(list(map(np.ravel, jax.jit(function)(*a_draw(evidence))))))
         accelerate()

@@ -37,10 +37,8 @@ def replicates(name):
         "selected": {"calibration": FIXTURES / "calibration-1-selected.json"},
         "custom": {"model": LogNormalHeights()},
     }.get(name, {})
-    like = {"molecular, cut": "molecular", "selected": "gaussian", "custom": "euroformix"}.get(
-        name, name
-    )
-    options = small_cases.options(like) | more
+    based_on = {"molecular, cut": "molecular", "selected": "gaussian", "custom": "euroformix"}
+    options = small_cases.options(based_on.get(name, name)) | more
     drawn = stratum.simulate(**options, proportions=[1, 2], amplitude=700, replicates=2)
     table = options.pop("frequencies")
     return stratum.choose_model(**options), table, drawn.profiles, drawn.genotypes
@@ -62,9 +60,8 @@ def assert_gradient(function, arguments):
     @stratum.jit_for_one_core
     @jax.value_and_grad
     def both(floats, others):
-        return function(
-            *structure.unflatten(floats.get(at, leaf) for at, leaf in enumerate(others))
-        ).sum()
+        merged = (floats.get(at, leaf) for at, leaf in enumerate(others))
+        return function(*structure.unflatten(merged)).sum()
 
     floats = {at: leaves[at] for at in real}
     slopes, matter = both(floats, leaves)[1], []
@@ -127,16 +124,12 @@ def test_other_values_give_what_observing_with_them_gives(name):
     rng = np.random.default_rng(0)
     changed, other = jax.tree.map(lambda v: v * rng.uniform(0.97, 1, np.shape(v)), (model, table))
     evidence = model.observe(runs, table)
-    likelihood, draw = (
-        evidence.likelihood(proposition_of(people, False)),
-        a_draw(evidence, (0.3, 0.5, 0.2)),
-    )
+    likelihood = evidence.likelihood(proposition_of(people, False))
+    draw = a_draw(evidence, (0.3, 0.5, 0.2))
     expected = changed.observe(runs, other).likelihood(proposition_of(people, False, 0.2))(draw)
     found = likelihood(draw, model=changed, theta=0.2, frequencies=other)
-    assert (
-        found.item() == pytest.approx(expected.item(), abs=1e-9)
-        and abs(found - likelihood(draw)) > 0.01
-    )
+    assert found.item() == pytest.approx(expected.item(), abs=1e-9)
+    assert abs(found - likelihood(draw)) > 0.01
     np.testing.assert_allclose(
         likelihood(draw, model=model, frequencies=table), likelihood(draw), 0, 1e-9
     )
@@ -154,10 +147,8 @@ def test_other_values_give_what_observing_with_them_gives(name):
 def test_no_leaf_of_a_likelihood_has_a_false_gradient(name):
     model, table, runs, people = replicates(name)
     evidence = model.observe(runs, table)
-    likelihood, draw = (
-        evidence.likelihood(proposition_of(people, False)),
-        a_draw(evidence, (0.3, 0.5, 0.2)),
-    )
+    likelihood = evidence.likelihood(proposition_of(people, False))
+    draw = a_draw(evidence, (0.3, 0.5, 0.2))
     # A frequency of 0, like any other bound, has a slope on one side only.
     response = likelihood.response._replace(frequencies=likelihood.response.frequencies + 1e-6)
     matter = assert_gradient(lambda traced: traced(draw), (replace(likelihood, response=response),))
@@ -178,10 +169,8 @@ def test_gradient_of_joint_evidence(name, related):
     people = {"person1": {"M0": (B, D), "M1": (A, A)}}
     evidence = stratum.observe_jointly(profiles, SEQUENCES, contributors=3)
     draw = a_draw(evidence, (0.35, 0.65) if related else (0.3, 0.5, 0.2))
-    likelihood, models = (
-        evidence.likelihood(proposition_of(people, related)),
-        [p.model for p in profiles],
-    )
+    likelihood = evidence.likelihood(proposition_of(people, related))
+    models = [p.model for p in profiles]
     matter = by_everything(likelihood, draw, models, SEQUENCES)
     assert all(leaf in matter for leaf in ["[1][0]", "[1][1]", "[2]", "[3].markers['M0']"])
 
@@ -199,9 +188,8 @@ def test_a_model_and_a_table_are_pytrees_by_name():
     assert doubled.markers["M3"].efficiency == 2 * model.markers["M3"].efficiency
     assert doubled.markers["M3"].threshold == model.markers["M3"].threshold
     table = stratum.read_frequencies("nist1036")
-    assert jax.tree.map(np.sqrt, table).markers["TH01"]["9.3"] == np.sqrt(
-        table.markers["TH01"]["9.3"]
-    )
+    roots = jax.tree.map(np.sqrt, table)
+    assert roots.markers["TH01"]["9.3"] == np.sqrt(table.markers["TH01"]["9.3"])
 
 
 @pytest.mark.parametrize("file", sorted(FIXTURES.glob("calibration-*")), ids=lambda file: file.stem)

@@ -54,9 +54,8 @@ def test_names_go_both_ways_under_jit_grad_and_vmap(name, options):
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-9), found, dict(named))
     first = {name: values[..., 0] for name, values in named.items()}
     for key in {"mean", "run_gain"} & set(named):
-        assert jax.grad(lambda v, key=key: round_trip(first | {key: v})[key])(
-            first[key]
-        ) == pytest.approx(1)
+        slope = jax.grad(lambda v, key=key: round_trip(first | {key: v})[key])
+        assert slope(first[key]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -117,12 +116,8 @@ def samples_of(name):
         drawn = small_cases.simulated(name, seed, amplitude=[300, 900, 3000][seed])
         peaks = drawn.profiles[drawn.profiles["marker"] != ("M1" if seed else "")]
         evidence = model.observe(peaks, table)
-        yield (
-            evidence,
-            evidence.likelihood(
-                Proposition(2, typed={"a": drawn.genotypes["person1"]}, theta=seed / 50)
-            ),
-        )
+        proposition = Proposition(2, typed={"a": drawn.genotypes["person1"]}, theta=seed / 50)
+        yield evidence, evidence.likelihood(proposition)
 
 
 @pytest.mark.parametrize(
@@ -193,10 +188,8 @@ def test_a_stack_takes_another_model_theta_and_frequencies():
 
 
 def test_a_stack_of_unlike_likelihoods_is_refused():
-    two, known = (
-        Proposition(2),
-        Proposition(2, {"a": dict.fromkeys(toy.KIT, ("10", "10")) | {"AMEL": ("X", "X")}}),
-    )
+    two = Proposition(2)
+    known = Proposition(2, {"a": dict.fromkeys(toy.KIT, ("10", "10")) | {"AMEL": ("X", "X")}})
     gaussian, gamma = evidence_of("gaussian"), evidence_of("gamma")
     for pairs, message in [
         ([], "one or more"),
