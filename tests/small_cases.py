@@ -44,11 +44,9 @@ def simulated(name, seed=0, **more):
 
 
 def observed(name, peaks, typed=None):
-    model_options = dict(options(name))
-    table = model_options.pop("frequencies")
-    return stratum.choose_model(**model_options).observe(
-        stratum.read_profiles(peaks), table, typed or {}
-    )
+    chosen = dict(options(name))
+    table = chosen.pop("frequencies")
+    return stratum.choose_model(**chosen).observe(stratum.read_profiles(peaks), table, typed or {})
 
 
 def a_draw(evidence, shares=(0.35, 0.65)):

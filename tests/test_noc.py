@@ -87,20 +87,14 @@ def test_what_is_odd_about_a_known_person_is_told(mixtures):
     def with_known(genotype, peaks):
         return count(peaks, references={"a": genotype}, known=["a"])
 
-    peaks, true_genotype = (
-        mixtures.profiles.query("sample == 'sample1'"),
-        mixtures.genotypes["person1"],
-    )
-    odd = {**true_genotype, "M1": ("0", "0"), "M2": ("3", "9")}
+    peaks, person1 = mixtures.profiles.query("sample == 'sample1'"), mixtures.genotypes["person1"]
+    odd = {**person1, "M1": ("0", "0"), "M2": ("3", "9")}
     assert with_known(odd, peaks).notes[["marker", "note"]].to_numpy().tolist() == [
         ["M1", "a is untyped, and counts as an unknown"],
         ["M2", "a has an allele that the frequency table lacks"],
     ]
     assert "none of the markers" in with_known({"Z": ("8", "9")}, peaks).table.status[0]
-    assert (
-        "could all be noise"
-        in with_known(true_genotype, peaks.query("height < 12")).table.status[0]
-    )
+    assert "could all be noise" in with_known(person1, peaks.query("height < 12")).table.status[0]
 
 
 def test_a_ladder_is_not_counted():

@@ -59,11 +59,7 @@ def faint_case(name):
         options = {"calibration": toy.calibration(), "frequencies": toy.frequencies()}
     case = stratum.simulate(**options, proportions=[1, 6], amplitude=600, cv=0.3, seed=2)
     others = stratum.simulate(**options, samples=6, seed=3).genotypes
-    return (
-        case,
-        case.genotypes | {f"other {n}": genotype for n, genotype in others.items()},
-        options,
-    )
+    return case, case.genotypes | {f"other {n}": person for n, person in others.items()}, options
 
 
 @pytest.mark.parametrize("name", ["gaussian", "gamma", "euroformix"])
