@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -17,8 +17,9 @@ from distributed import Client, LocalCluster
 
 import stratum
 from stratum.digests import digest
-from stratum.runtime.batch import Batch, Outcome
+from stratum.runtime.batch import Batch, Outcome, _as_they_end
 from stratum.runtime.lockstep import without_calls
+from stratum.runtime.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -195,6 +196,20 @@ def test_a_crash_is_recorded_and_tried_again(tmp_path):
         assert "ZeroDivisionError" in done["a"].failure
         assert done["c"].columns == {"value": [0.5]}
     assert tried == [0, 1, 2, 0]
+
+
+def test_a_sample_that_kills_its_workers_takes_none_of_its_group_with_it():
+    class KilledWorker(Exception):
+        pass
+
+    def submit(items):
+        future = Future()
+        future.set_exception(KilledWorker()) if 3 in items else future.set_result(items)
+        return future
+
+    ended = dict(_as_they_end(Workers(submit, 5, lambda: 2), ((str(n), n) for n in range(8))))
+    assert "KilledWorker" in ended.pop("3").failure
+    assert ended == {str(n): n for n in range(8) if n != 3}
 
 
 def test_a_checkpoint_does_not_vouch_for_a_users_own_code(count, tmp_path):

@@ -181,6 +181,24 @@ def test_gradient_of_joint_evidence(name, related):
     np.testing.assert_allclose(likelihood(draw, frequencies=other), expected, 0, 1e-9)
 
 
+@slow
+def test_joint_evidence_with_a_relative_has_forward_mode_and_a_hessian():
+    trace = stratum.Profile(peaks("trace", {"M0": {"10": 150, "11": 420}}), model="euroformix")
+    profiles = [sequenced({A: 300, B: 95, C: 41}), trace]
+    evidence = stratum.observe_jointly(profiles, SEQUENCES, contributors=2)
+    people = {"person1": {"M0": (B, D), "M1": (A, A)}}
+    likelihood, draw = evidence.likelihood(proposition_of(people, True)), a_draw(evidence)
+
+    def total(point):
+        shares = jax.numpy.array([[point[0]], [1 - point[0]]])
+        return likelihood(draw._replace(proportions=shares), theta=point[1])[0]
+
+    point, slope = np.array([0.35, THETA]), jax.jit(jax.grad(total))
+    expected = [(slope(point + step) - slope(point - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
+    np.testing.assert_allclose(jax.jit(jax.hessian(total))(point), expected, 1e-5)
+    np.testing.assert_allclose(jax.jit(jax.jacfwd(total))(point), slope(point), 1e-10)
+
+
 def test_a_model_and_a_table_are_pytrees_by_name():
     model = assays.calibration("lengths").model
     doubled = jax.tree.map(lambda values: 2 * values, model)

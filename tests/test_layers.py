@@ -72,5 +72,8 @@ def test_commands_that_fit_nothing_do_without_jax():
 
 def test_no_variable_is_called_own():
     for file in PACKAGE.rglob("*.py"):
-        names = {getattr(node, "id", "") for node in ast.walk(ast.parse(file.read_text()))}
+        names = {
+            getattr(node, "id", "") or getattr(node, "arg", "") or ""
+            for node in ast.walk(ast.parse(file.read_text()))
+        }
         assert not [name for name in names if "own" in name.lower().split("_")], file

@@ -89,6 +89,9 @@ def test_a_wrong_shape_or_total_is_an_error(name):
     ]:
         with pytest.raises(InputError, match=message):
             likelihood(wrong)
+    for theta in -0.5, 1.0, [0.1, 0.2]:
+        with pytest.raises(InputError, match="theta"):
+            likelihood(draw, theta=theta)
     # Traced shares cannot raise.
     assert np.isnan(jax.jit(likelihood)(draw._replace(proportions=2 * draw.proportions))).all()
 

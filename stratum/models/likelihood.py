@@ -114,7 +114,15 @@ class Likelihood:
         if theta is not None:
             if np.shape(theta) not in ((), np.shape(self.theta)):
                 raise InputError("theta is one number or, for a stack, one for each sample")
-            likelihood = replace(likelihood, theta=theta + jnp.zeros(np.shape(self.theta)))
+            # The margin lets finite differences at 0 through.
+            if (
+                not isinstance(theta, jax.core.Tracer)
+                and not -1e-4 < np.min(theta) <= np.max(theta) < 1
+            ):
+                raise InputError(f"theta must be at least 0 and below 1, not {theta}")
+            likelihood = replace(
+                likelihood, theta=jnp.asarray(theta) + jnp.zeros(np.shape(self.theta))
+            )
         likelihood = likelihood if sources else likelihood.bare()
         return _evaluate(likelihood, parameters, sources, self.markers, bool(self.origin))
 

@@ -126,23 +126,28 @@ def _as_they_end(
     workers: Workers, samples: Iterator[tuple[str, Any]]
 ) -> Iterator[tuple[str, Outcome]]:
     """Only a few are handed out at a time, so that memory does not grow with the batch."""
-    running: dict[Future, tuple[str, ...]] = {}
+    running: dict[Future, list[tuple[str, Any]]] = {}
+
+    def submit(group: list[tuple[str, Any]]) -> None:
+        running[workers.submit([item for _, item in group])] = group
+
     while True:
-        while len(running) < workers.groups() and (
-            group := list(islice(samples, workers.group_size))
-        ):
-            names, items = zip(*group, strict=True)
-            running[workers.submit(list(items))] = names
+        while len(running) < workers.groups() and (group := [*islice(samples, workers.group_size)]):
+            submit(group)
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             if future.cancelled():
                 raise StratumError("the scheduler has dropped the batch; run it again")
-            # Dask gives up on samples that have killed several workers.
-            if type(error := future.exception()).__name__ == "KilledWorker":
-                yield from ((name, _unexpected(error)) for name in running.pop(future))  # type: ignore[arg-type]
+            group, error = running.pop(future), future.exception()
+            # Dask gives up on a group that has killed several workers. One sample is to blame.
+            if error is None or type(error).__name__ != "KilledWorker":
+                yield from zip([name for name, _ in group], future.result(), strict=True)
+            elif len(group) == 1:
+                yield group[0][0], _unexpected(error)
             else:
-                yield from zip(running.pop(future), future.result(), strict=True)
+                submit(group[: len(group) // 2])
+                submit(group[len(group) // 2 :])
 
 
 def with_room(needed_bytes: float, task: Task[Result]) -> Task[Result]:

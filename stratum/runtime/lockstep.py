@@ -5,6 +5,7 @@ sent their results. So it reads as the plain sequence of steps for one sample, a
 makes one task of many, whose calls of one shape `finish` runs as one.
 """
 
+import warnings
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
@@ -139,10 +140,13 @@ def _stacked(calls: list[Call], pools: dict[Hashable, "_Pool"]) -> list[Any]:
             for start in range(0, len(places), most):
                 some, pool = places[start : start + most], pools.setdefault(shape, _Pool())
                 results |= zip(some, pool.run([calls[at] for at in some]), strict=False)
-        except Exception:
+        except Exception as error:
             # Memory may have run out, and each call may yet succeed by itself.
             pools.clear()
             results |= {at: _alone(calls[at]) for at in places if at not in results}
+            if not any(isinstance(results[at], Exception) for at in places):
+                reason = str(error).partition("\n")[0]
+                warnings.warn(f"calls ran one by one, as a stack failed: {reason}", stacklevel=1)
     return [results[at] for at in range(len(calls))]
 
 

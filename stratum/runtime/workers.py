@@ -17,6 +17,8 @@ from stratum.runtime.threads import as_here, cores
 
 LOCAL = "local"
 _SAMPLES_A_GPU = 256
+_SAMPLES_A_WORKER = 64
+"""Fewer, so that a batch of a few plates reaches every GPU of a cluster."""
 _SECONDS_TO_CONNECT = 10
 
 
@@ -84,7 +86,7 @@ def _on_dask(
         def submit(items: list[Any]) -> Future:
             return executor.submit(_on_worker, shared, _Sealed(items), device)
 
-        yield Workers(submit, size if size == 1 else count or size, groups)
+        yield Workers(submit, 1 if size == 1 else count or _SAMPLES_A_WORKER, groups)
 
 
 def _client(address: str, count: int | None) -> Any:
