@@ -2,6 +2,7 @@
 element on a CPU, take 2 to 7 times as long, and underflow outside log space."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import TypeVar
 
@@ -87,9 +88,11 @@ def with_partials(function: Callable[..., Array]) -> Callable[..., Array]:
     @wrapped.defjvp
     def rule(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
         first, second, *rest = primals
-        one = jnp.ones_like(first)
-        value, by_first = jax.jvp(lambda x: function(x, second, *rest), (first,), (one,))
-        _, by_second = jax.jvp(lambda x: function(first, x, *rest), (second,), (one,))
+        one, zero = jnp.ones_like(first), jnp.zeros_like(first)
+        # Linearised, the loop would store every term. This runs it once for both slopes.
+        along = partial(jax.jvp, lambda *pair: function(*pair, *rest), (first, second))
+        both = jnp.stack([one, zero]), jnp.stack([zero, one])
+        value, (by_first, by_second) = jax.vmap(along, out_axes=(None, 0))(both)
         return value, by_first * tangents[0] + by_second * tangents[1]
 
     return wrapped
