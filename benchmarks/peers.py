@@ -62,7 +62,7 @@ def in_python(case: dict, folder: Path) -> dict:
     options |= {name: read(options[name]) for name, read in readers.items() if name in options}
     peaks = stratum.read_profiles(folder / case["evidence"])
     peaks, seconds = peaks[peaks["sample"].isin(case["samples"])], []
-    for _ in range(4):
+    for _ in range(10):
         # Warm means compiled. Nothing that was planned for this sample is kept.
         for name, module in list(sys.modules.items()):
             if name.startswith(("stratum.engine", "stratum.genetics")):
@@ -72,7 +72,7 @@ def in_python(case: dict, folder: Path) -> dict:
         result = stratum.lr(peaks, **options)
         seconds.append(time.process_time() - start)
     maxima = [result.hp.log_likelihood, result.hd.log_likelihood]
-    return {"cold": seconds[0], "warm": sorted(seconds[1:])[1], "maxima": maxima}
+    return {"cold": seconds[0], "warm": sorted(seconds[1:])[4], "maxima": maxima}
 
 
 def timed(command: list, **environment: str) -> tuple[float, str]:

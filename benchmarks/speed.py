@@ -179,7 +179,7 @@ def engine(_: Path) -> None:
             starts.size * longest + 2,
             256,
             16,
-            Chunking(4, 96 if unknowns > 3 else 72),
+            Chunking(4, 96 if unknowns > 3 else 48),
         )
 
         def total(tables, plan, length=length, longest=longest):

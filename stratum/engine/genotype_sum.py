@@ -80,7 +80,7 @@ def _sum_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array
     if of_logs is not None:
         change = scatter_add(change, markers, posterior * of_logs)
     if of_prior is not None:
-        by_entry = _entry_priors(of_prior, _as_long_as(logs, plan.prior.terms), logs)
+        by_entry = entry_priors(of_prior, _as_long_as(logs, plan.prior.terms), logs)
         change = scatter_add(change, markers, posterior * by_entry)
     if of_weights is not None:
         change += (by_weight * _for_draws(of_weights, logs)).sum(axis=1)
@@ -117,7 +117,7 @@ def _exponentials(plan: Plan, logs: ByEntry, log_prior: Array) -> ByEntry:
     def fill(index: Array, tables: ByEntry) -> ByEntry:
         part = lax.dynamic_slice_in_dim(logs, index * size, size)
         its_terms = lax.dynamic_slice_in_dim(terms, index * size, size, 1)
-        part += _entry_priors(log_prior, its_terms, logs)
+        part += entry_priors(log_prior, its_terms, logs)
         return lax.dynamic_update_slice_in_dim(tables, plain_numbers(part), index * size, 0)
 
     return lax.fori_loop(0, -(-plan.entries // size), fill, jnp.zeros_like(logs))
@@ -126,7 +126,7 @@ def _exponentials(plan: Plan, logs: ByEntry, log_prior: Array) -> ByEntry:
 def _rescaled(
     plan: Plan, logs: ByEntry, log_prior: Array, weights: Array, backward: bool
 ) -> _Solution:
-    logs += _entry_priors(log_prior, _as_long_as(logs, plan.prior.terms), logs)
+    logs += entry_priors(log_prior, _as_long_as(logs, plan.prior.terms), logs)
     best = plan.schedule.fold(keep_best(logs), _start(plan, logs, one=0.0, zero=-jnp.inf))
     weigh = relative_to(best, logs)
     states = _forward(plan, weigh, logs)
@@ -183,7 +183,7 @@ def _spare(plan: Plan, like: ByEntry) -> Array:
     return _for_draws(plan.ends[:, 0] == 0, like)
 
 
-def _entry_priors(log_prior: Array, terms: Array, like: ByEntry) -> Array:
+def entry_priors(log_prior: Array, terms: Array, like: ByEntry) -> Array:
     layers = [rows_of(log_prior, layer) for layer in terms]
     return _for_draws(sum(layers[1:], layers[0]), like)
 

@@ -186,7 +186,7 @@ def _measure(graphs: Sequence[MarkerGraph], entries: int) -> tuple[int, float]:
     kinds = {kind for program in programs for kind in program.kinds}
     states, terms = sum(p.states for p in programs), sum(term_count(*kind) for kind in kinds)
     unknowns, needed = max(len(graph.copies) for graph in graphs), max(entries, states // 4)
-    room = next((size for size in (2**16, 2**18) if needed <= size), bucket_size(2**20, needed))
+    room = bucket_size(2**16 if needed <= 2**18 else 2**20, needed)
     size = room * (56 + 12 * max(4, unknowns)) + 24 * bucket_size(2 * room, states)
     size += 12 * terms + 24 * bucket_size(4 * room, terms)
     # Beyond 32 GB, indices would outgrow 32 bits.

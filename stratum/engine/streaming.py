@@ -12,8 +12,8 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from stratum.arrays import row_of, rows_of, safe_log
-from stratum.engine.genotype_sum import genotype_sum
+from stratum.arrays import row_of, safe_log
+from stratum.engine.genotype_sum import entry_priors, genotype_sum
 from stratum.engine.plan import Plan
 from stratum.engine.run import (
     Body,
@@ -70,7 +70,7 @@ def _stream(
 
         def finish(table: Array) -> Array:
             terms = lax.dynamic_slice_in_dim(plan.prior.terms, entry, len(table), axis=1)
-            logs = table + rows_of(log_prior, terms).sum(axis=0)[:, None]
+            logs = table + entry_priors(log_prior, terms, table)
             return jnp.where(in_logs, logs, plain_numbers(logs))
 
         table = table_at(entry, finish)
